@@ -1,0 +1,97 @@
+//! The few facts that gdbside needs from an ELF file, read without loading the rest of it.
+
+use std::fmt;
+use std::fs::File;
+
+use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID, PT_INTERP};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian, ReadCache, ReadRef};
+use serde::{Deserialize, Serialize};
+
+type Header = FileHeader64<LittleEndian>;
+
+/// The linker's fingerprint of a build, which its separate debug file carries too.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct BuildId(Vec<u8>);
+
+impl BuildId {
+    /// Where a debug folder keeps the debug file of this build.
+    pub fn debug_path(&self) -> String {
+        let (folder, name) = self.0.split_at(self.0.len().min(1));
+        format!(".build-id/{}/{}.debug", hex::encode(folder), hex::encode(name))
+    }
+
+    pub fn from_debug_path(path: &str) -> Option<Self> {
+        let digits = path.strip_prefix(".build-id/")?.strip_suffix(".debug")?.replacen('/', "", 1);
+        hex::decode(digits).ok().map(Self)
+    }
+
+    /// Reads the id from the first bytes of a mapped file, where linkers put the notes.
+    pub fn in_segments(start: &[u8]) -> Option<Self> {
+        let segments = Header::parse(start).ok()?.program_headers(LittleEndian, start).ok()?;
+        segments.iter().filter_map(|segment| segment.notes(LittleEndian, start).ok()?).find_map(Self::in_notes)
+    }
+
+    fn in_notes(notes: object::read::elf::NoteIterator<'_, Header>) -> Option<Self> {
+        let mut notes = notes.map_while(Result::ok);
+        let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?;
+        Some(Self(note.desc().to_vec()))
+    }
+}
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&hex::encode(&self.0))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub build_id: Option<BuildId>,
+    /// The dynamic loader that the file asks for. A static program and most libraries have none.
+    pub interpreter: Option<String>,
+    pub has_debug_info: bool,
+    /// Whether it names a separate debug file.
+    pub has_debug_link: bool,
+    /// Whether it embeds scripts for gdb, as Rust does for its pretty printers.
+    pub has_scripts: bool,
+}
+
+impl Summary {
+    /// `None` for anything but a 64-bit little-endian ELF file.
+    pub fn read(file: File) -> Option<Self> {
+        let data = &ReadCache::new(file);
+        let header = Header::parse(data).ok()?;
+        let segments = header.program_headers(LittleEndian, data).ok()?;
+        let sections = header.sections(LittleEndian, data).unwrap_or_default();
+        let has = |name: &str| sections.section_by_name(LittleEndian, name.as_bytes()).is_some();
+        // A debug file's segments describe the program, not the file; a file stripped to the bone has only segments.
+        let section_notes = sections.iter().filter_map(|section| section.notes(LittleEndian, data).ok()?);
+        let segment_notes = segments.iter().filter_map(|segment| segment.notes(LittleEndian, data).ok()?);
+        Some(Self {
+            build_id: section_notes.chain(segment_notes).find_map(BuildId::in_notes),
+            interpreter: interpreter(segments, data),
+            has_debug_info: has(".debug_info") || has(".zdebug_info"),
+            has_debug_link: has(".gnu_debuglink"),
+            has_scripts: has(".debug_gdb_scripts"),
+        })
+    }
+}
+
+fn interpreter<'a>(segments: &[<Header as FileHeader>::ProgramHeader], data: impl ReadRef<'a>) -> Option<String> {
+    let segment = segments.iter().find(|segment| segment.p_type(LittleEndian) == PT_INTERP)?;
+    Some(String::from_utf8_lossy(segment.interpreter(LittleEndian, data).ok()??).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_and_its_first_page_give_the_same_id() {
+        let summary = Summary::read(File::open("/bin/sh").unwrap()).unwrap();
+        let id = summary.build_id.unwrap();
+        assert_eq!(BuildId::in_segments(&std::fs::read("/bin/sh").unwrap()[..4096]).as_ref(), Some(&id));
+        assert_eq!(BuildId::from_debug_path(&id.debug_path()), Some(id));
+    }
+}

@@ -1,0 +1,13 @@
+//! The agent that gdbside runs beside a target, and the protocol that it speaks.
+//!
+//! This crate knows processes, ELF and gdb. It knows nothing of Docker or Kubernetes, and prints nothing.
+
+pub mod agent;
+pub mod elf;
+mod problem;
+pub mod protocol;
+mod root;
+mod session;
+mod target;
+
+pub use self::problem::{Context, Problem, Result};
