@@ -1,1 +1,38 @@
-fn main() {}
+//! The command line: arguments in, results on stdout, everything else on stderr.
+
+mod commands;
+pub mod report;
+mod status;
+
+use std::io::Write;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+use crate::commands::Command;
+
+/// Debug CPU and GPU programs inside containers.
+#[derive(Parser)]
+#[command(name = "gdbside", version, max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() {
+    let arguments = Arguments::parse();
+    let level = std::env::var("GDBSIDE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::OFF);
+    let log = tracing_subscriber::fmt().with_timer(tracing_subscriber::fmt::time::uptime());
+    log.with_max_level(level).with_writer(std::io::stderr).init();
+
+    // The one worker keeps links alive while the main thread blocks on a terminal, a pipe or the target.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.expect("the system has a thread and a few descriptors to spare");
+    let status = arguments.command.run(&runtime).unwrap_or_else(|problem| {
+        report::error(&problem);
+        status::OWN_FAILURE
+    });
+    let _ = std::io::stdout().flush();
+    // Returning would wait for threads that are blocked in a read.
+    std::process::exit(status.into());
+}

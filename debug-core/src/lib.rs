@@ -6,8 +6,9 @@ pub mod agent;
 pub mod elf;
 mod problem;
 pub mod protocol;
-mod root;
+pub mod root;
 mod session;
-mod target;
+pub mod target;
+pub mod toolkit;
 
 pub use self::problem::{Context, Problem, Result};

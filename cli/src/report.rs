@@ -1,0 +1,105 @@
+//! Notes, errors and progress, on stderr. They quote targets, so control characters are shown rather than obeyed.
+
+use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use debug_core::Problem;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use orchestrator::{Meter, Progress};
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// `text` with every control character but the newline spelled out, and those that reorder text too.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' => shown.push('\n'),
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(character.escape_default());
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+fn labelled(label: &str, colour: AnsiColor, text: &str) {
+    let style = Style::new().bold().fg_color(Some(colour.into()));
+    // The terminal may be in raw mode.
+    let newline = if std::io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let line = format!("{style}{label}:{style:#} {}\n", printable(text)).replace('\n', newline);
+    // A closed stderr must not keep us from letting go of the target.
+    let _ = BARS.suspend(|| anstream::stderr().write_all(line.as_bytes()));
+}
+
+pub fn note(text: &str) {
+    labelled("gdbside", AnsiColor::Cyan, text);
+}
+
+pub fn error(problem: &Problem) {
+    let gap = if problem.hint.is_some() { "\n" } else { "" };
+    labelled("error", AnsiColor::Red, &format!("{}{gap}", problem.message));
+    if let Some(hint) = &problem.hint {
+        labelled("hint", AnsiColor::Cyan, hint);
+    }
+}
+
+/// Shows progress as bars on a terminal, and as one line each elsewhere.
+pub struct Stderr;
+
+impl Progress for Stderr {
+    fn note(&self, text: &str) {
+        note(text);
+    }
+
+    fn begin(&self, title: &str) -> Box<dyn Meter> {
+        if BARS.is_hidden() {
+            note(title);
+        }
+        let bar = BARS.add(ProgressBar::new_spinner().with_message(printable(title)));
+        bar.enable_steady_tick(Duration::from_millis(100));
+        Box::new(Bar(bar))
+    }
+}
+
+struct Bar(ProgressBar);
+
+impl Bar {
+    fn set(&self, figures: &str, done: u64, total: u64) {
+        if self.0.length().is_none() {
+            let style = ProgressStyle::with_template(&format!("{{spinner}} {{msg}} {{bar:30}} {figures}"));
+            self.0.set_style(style.expect("the template is well formed"));
+        }
+        self.0.set_length(total);
+        self.0.set_position(done);
+    }
+}
+
+impl Meter for Bar {
+    fn set_bytes(&self, done: u64, total: u64) {
+        self.set("{bytes}/{total_bytes}", done, total);
+    }
+
+    fn set_count(&self, done: u64, total: u64) {
+        self.set("{pos}/{len}", done, total);
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_codes_are_spelled_out() {
+        assert_eq!(printable("a\x1b]0;title\x07\r\né\u{9b}"), "a\\u{1b}]0;title\\u{7}\\r\né\\u{9b}");
+    }
+}

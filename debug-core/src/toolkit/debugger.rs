@@ -1,0 +1,122 @@
+//! An installed gdb as a payload, with what it loads that no loader can list: Python, character sets and data.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Manifest, Payload};
+use crate::{Context, Problem, Result};
+
+/// Parts of Python's library that no debugger script uses, and that are large or link large libraries.
+const UNUSED_PYTHON: &[&str] = &[
+    "_dbm",
+    "_gdbm",
+    "_sqlite3",
+    "_ssl",
+    "_test",
+    "_tkinter",
+    "config-",
+    "distutils",
+    "ensurepip",
+    "idlelib",
+    "lib2to3",
+    "nis.",
+    "pydoc_data",
+    "site-packages",
+    "sitecustomize",
+    "test",
+    "tkinter",
+    "turtle",
+    "venv",
+];
+const CHARACTER_SETS: &[&str] = &["gconv-modules", "ISO8859-1.so", "UNICODE.so", "UTF-16.so", "UTF-32.so"];
+
+pub struct DebuggerPayload {
+    debugger: PathBuf,
+}
+
+impl DebuggerPayload {
+    /// The gdb on this machine's PATH.
+    pub fn find() -> Option<Self> {
+        Some(Self { debugger: which::which("gdb").ok()? })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.debugger
+    }
+
+    /// Its data directory and, if it has Python, that of Python's library.
+    fn folders(&self) -> Result<(PathBuf, Option<PathBuf>)> {
+        let python = "python import os; print(os.path.dirname(os.__file__))";
+        let mut command = Command::new(&self.debugger);
+        command.args(["-nx", "-batch", "-ex", "show data-directory", "-ex", python]).env("LC_ALL", "C");
+        let output = command.output().with_context(|| format!("cannot run {}", self.debugger.display()))?;
+        let answer = String::from_utf8_lossy(&output.stdout);
+        let mut lines = answer.lines();
+        let data = lines.next().and_then(|line| line.split('"').nth(1)).ok_or_else(|| {
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            Problem::new(format!("{} does not start: {}", self.debugger.display(), complaint.trim()))
+                .hint("install gdb again, or name an image that has one with `--toolkit`")
+        })?;
+        Ok((data.into(), lines.next().map(PathBuf::from)))
+    }
+}
+
+impl Payload for DebuggerPayload {
+    fn name(&self) -> &str {
+        "gdb"
+    }
+
+    fn fingerprint(&self) -> Result<String> {
+        // The layout is part of the content, and changes with our version.
+        Ok(format!("{}-{}", super::fingerprint(&[&self.debugger])?, crate::protocol::VERSION))
+    }
+
+    fn manifest(&self) -> Result<Manifest> {
+        let mut manifest = Manifest::default();
+        manifest.add_program("gdb", &self.debugger)?;
+        manifest.add_program("sh", Path::new("/bin/sh"))?;
+        // gdb runs this as it starts, and would otherwise run the target's.
+        if let Ok(iconv) = which::which("iconv") {
+            manifest.add_program("iconv", &iconv)?;
+        }
+        let (data, python) = self.folders()?;
+        // Scripts for this machine's libraries do not fit the target's.
+        manifest.add_folder("share/gdb", &data, |name| name != "auto-load");
+        if let Some(library) = python {
+            add_python(&mut manifest, &library)?;
+        }
+        if let Some(libc) = manifest.source_of("lib/libc.so.6") {
+            let sets = libc.with_file_name("gconv");
+            manifest.add_folder("lib/gconv", &sets, |name| CHARACTER_SETS.contains(&name));
+        }
+        manifest.add_folder("locale/C.utf8", Path::new("/usr/lib/locale/C.utf8"), |_| true);
+        manifest.add_folder("share/source-highlight", Path::new("/usr/share/source-highlight"), |_| true);
+        manifest.add_folder("share/printers/libstdcxx", Path::new("/usr/share/gcc/python/libstdcxx"), |_| true);
+        Ok(manifest)
+    }
+}
+
+fn add_python(manifest: &mut Manifest, library: &Path) -> Result<()> {
+    let is_used = |name: &str| !UNUSED_PYTHON.iter().any(|unused| name.starts_with(unused)) && !name.contains(".opt-");
+    // Python looks under `lib` or `lib64`, as it was built to.
+    let below_home = library.ancestors().nth(2).and_then(|home| library.strip_prefix(home).ok()).unwrap_or(library);
+    manifest.add_folder(Path::new("python").join(below_home), library, is_used);
+    for module in library.join("lib-dynload").read_dir().into_iter().flatten().flatten() {
+        if is_used(&module.file_name().to_string_lossy()) {
+            manifest.add_libraries_of(&module.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// The variables that make a debugger in the folder `toolkit` find its parts.
+pub fn environment(toolkit: &str) -> Vec<(&'static str, String)> {
+    let places = [
+        ("PYTHONHOME", "python"),
+        ("GCONV_PATH", "lib/gconv"),
+        ("LOCPATH", "locale"),
+        ("SOURCE_HIGHLIGHT_DATADIR", "share/source-highlight"),
+        ("SHELL", "bin/sh"),
+    ];
+    places.into_iter().map(|(name, place)| (name, format!("{toolkit}/{place}"))).collect()
+}

@@ -1,0 +1,196 @@
+//! A list of files and where each goes in a payload, which can be written as a tar or laid out as links.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tar::{Builder, EntryType, Header};
+use walkdir::WalkDir;
+
+use crate::elf::Summary;
+use crate::root::Root;
+use crate::{Context, Problem, Result};
+
+const LAUNCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/launch"));
+
+enum Content {
+    File(PathBuf),
+    Embedded(&'static [u8]),
+}
+
+#[derive(Default)]
+pub struct Manifest {
+    files: BTreeMap<PathBuf, Content>,
+}
+
+impl Manifest {
+    /// Adds `file` if it exists.
+    pub fn add_file(&mut self, place: impl Into<PathBuf>, file: &Path) {
+        if file.is_file() {
+            self.files.entry(place.into()).or_insert_with(|| Content::File(file.to_owned()));
+        }
+    }
+
+    pub fn add_embedded(&mut self, place: impl Into<PathBuf>, executable: &'static [u8]) {
+        self.files.insert(place.into(), Content::Embedded(executable));
+    }
+
+    /// Adds what `folder` holds, if it exists, leaving out the files and folders whose names `keep` refuses.
+    pub fn add_folder(&mut self, place: impl AsRef<Path>, folder: &Path, keep: impl Fn(&str) -> bool) {
+        let walk = WalkDir::new(folder).min_depth(1).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| keep(&entry.file_name().to_string_lossy())).flatten() {
+            let below = entry.path().strip_prefix(folder).expect("the walk stays below its start");
+            self.add_file(place.as_ref().join(below), entry.path());
+        }
+    }
+
+    /// Adds a program as `bin/NAME`, with its loader and libraries.
+    pub fn add_program(&mut self, name: &str, program: &Path) -> Result<()> {
+        let file = File::open(program).with_context(|| format!("cannot read {}", program.display()))?;
+        let Some(summary) = Summary::read(file) else {
+            return Err(Problem::new(format!("{} is not a 64-bit executable", program.display()))
+                .hint("if it is a wrapper script, put the real program first on the PATH"));
+        };
+        let Some(loader) = summary.interpreter else {
+            self.add_file(format!("bin/{name}"), program);
+            return Ok(());
+        };
+        self.add_embedded(format!("bin/{name}"), LAUNCHER);
+        self.add_file(format!("libexec/{name}"), program);
+        self.add_file("lib/ld.so", Path::new(&loader));
+        // Libraries next to the program are found from its real place.
+        self.add_libraries_of(&program.canonicalize().with_context(|| format!("cannot read {}", program.display()))?)
+    }
+
+    /// Adds the libraries that `module` links, as the loader of the first program finds them.
+    pub fn add_libraries_of(&mut self, module: &Path) -> Result<()> {
+        let Some(loader) = self.source_of("lib/ld.so") else { return Ok(()) };
+        let listing = Command::new(loader).arg("--list").arg(module).output();
+        let listing = listing.with_context(|| format!("cannot list the libraries of {}", module.display()))?;
+        for line in String::from_utf8_lossy(&listing.stdout).lines() {
+            if let Some((name, found)) = line.trim().split_once(" => ")
+                && let Some((path, _address)) = found.rsplit_once(" (")
+                && !name.contains('/')
+            {
+                self.add_file(format!("lib/{name}"), Path::new(path));
+            }
+        }
+        Ok(())
+    }
+
+    /// The file of this machine that goes to `place`.
+    pub fn source_of(&self, place: impl AsRef<Path>) -> Option<&Path> {
+        match self.files.get(place.as_ref())? {
+            Content::File(file) => Some(file),
+            Content::Embedded(_) => None,
+        }
+    }
+
+    /// About the size of the tar.
+    pub fn bytes(&self) -> u64 {
+        let size = |content: &Content| match content {
+            Content::File(file) => file.metadata().map_or(0, |file| file.len()),
+            Content::Embedded(bytes) => bytes.len() as u64,
+        };
+        self.files.values().map(|content| size(content).next_multiple_of(512) + 512).sum()
+    }
+
+    /// Writes the files below the relative path `folder`, readable by all. The same files give the same bytes.
+    pub fn write_tar(&self, folder: &Path, archive: &mut Builder<impl Write>) -> io::Result<()> {
+        let header = |kind, mode, size, modified| {
+            let mut header = Header::new_gnu();
+            header.set_entry_type(kind);
+            header.set_mode(mode);
+            header.set_size(size);
+            header.set_mtime(modified);
+            header.set_uid(0);
+            header.set_gid(0);
+            header
+        };
+        let mut folders = std::collections::HashSet::from([PathBuf::new()]);
+        for (place, content) in &self.files {
+            let place = folder.join(place);
+            let new: Vec<_> = place.ancestors().skip(1).take_while(|&above| folders.insert(above.into())).collect();
+            for above in new.into_iter().rev() {
+                archive.append_data(&mut header(EntryType::Directory, 0o755, 0, 0), above, io::empty())?;
+            }
+            match content {
+                Content::Embedded(bytes) => {
+                    archive.append_data(
+                        &mut header(EntryType::Regular, 0o755, bytes.len() as u64, 0),
+                        place,
+                        *bytes,
+                    )?;
+                }
+                Content::File(path) => {
+                    let file = File::open(path)?;
+                    let metadata = file.metadata()?;
+                    let mode = if metadata.mode() & 0o100 == 0 { 0o644 } else { 0o755 };
+                    // Python discards a compiled module whose source has another time than it remembers.
+                    let modified = metadata.mtime().try_into().unwrap_or_default();
+                    archive.append_data(
+                        &mut header(EntryType::Regular, mode, metadata.len(), modified),
+                        place,
+                        file,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lays the payload out in the new folder `folder`, as links that also hold when seen from another root.
+    pub fn link_into(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir(folder)?;
+        let (folder, root) = (folder.canonicalize()?, Root::new(folder)?);
+        for (place, content) in &self.files {
+            match content {
+                Content::Embedded(bytes) => root.create(place, 0o755)?.write_all(bytes)?,
+                Content::File(file) => {
+                    let up: PathBuf = folder.join(place).ancestors().skip(2).map(|_| "..").collect();
+                    root.link(place, &up.join(file.canonicalize()?.strip_prefix("/").map_err(io::Error::other)?))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell() -> Manifest {
+        let mut manifest = Manifest::default();
+        manifest.add_program("sh", Path::new("/bin/sh")).unwrap();
+        manifest
+    }
+
+    /// The paths of the files that the shell in `folder` has mapped.
+    fn mapped_by_shell(folder: &Path) -> Vec<String> {
+        let script = "while read -r _ _ _ _ _ path; do echo $path; done </proc/$$/maps";
+        let output = Command::new(folder.join("bin/sh")).args(["-c", script]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().lines().filter(|path| path.starts_with('/')).map(Into::into).collect()
+    }
+
+    #[test]
+    fn an_unpacked_program_loads_nothing_from_outside() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut archive = Builder::new(Vec::new());
+        shell().write_tar(Path::new("deep/kit"), &mut archive).unwrap();
+        tar::Archive::new(&archive.into_inner().unwrap()[..]).unpack(&folder).unwrap();
+        let mapped = mapped_by_shell(&folder.path().join("deep/kit"));
+        assert!(mapped.iter().any(|path| path.ends_with("kit/lib/libc.so.6")), "{mapped:?}");
+        assert!(mapped.iter().all(|path| Path::new(path).starts_with(&folder)), "{mapped:?}");
+    }
+
+    #[test]
+    fn a_program_laid_out_as_links_runs() {
+        let folder = tempfile::tempdir().unwrap();
+        shell().link_into(&folder.path().join("kit")).unwrap();
+        assert!(mapped_by_shell(&folder.path().join("kit")).iter().any(|path| path.contains("libc")));
+    }
+}

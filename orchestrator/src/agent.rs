@@ -1,0 +1,97 @@
+//! An agent that a runtime has started, from the client's side.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use debug_core::protocol::link::{self, Lost, Reader, Receiver, Sender, Writer};
+use debug_core::protocol::{Request, Site, Task, ToAgent, ToClient, ToolkitSource, VERSION};
+use debug_core::{Problem, Result};
+
+/// Longer than the agent's own, so that the target is free again by the time the user hears of a silent link.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What carries an agent: a container, an exec or a child process.
+#[async_trait]
+pub(crate) trait Carrier: Send + Sync {
+    /// What the agent wrote to stderr, which is where a loader or a panic explains itself.
+    async fn last_words(&self) -> String;
+
+    /// Called once the stream is closed. The agent then exits by itself, and must never be killed: it may still be
+    /// letting go of the target.
+    async fn release(&self);
+}
+
+pub struct Agent {
+    site: Site,
+    toolkit: ToolkitSource,
+    sender: Sender<ToAgent>,
+    receiver: Receiver<ToClient>,
+    carrier: Box<dyn Carrier>,
+}
+
+impl Agent {
+    /// Takes over the stdout and stdin of an agent that has just been started, and waits for its greeting.
+    pub(crate) async fn greet(
+        (reader, writer): (Reader, Writer),
+        site: Site,
+        toolkit: ToolkitSource,
+        carrier: Box<dyn Carrier>,
+    ) -> Result<Self> {
+        let (sender, receiver) = link::open(reader, writer, PATIENCE);
+        let mut agent = Self { site, toolkit, sender, receiver, carrier };
+        let problem = match agent.receive().await {
+            Ok(ToClient::Hello { version }) if version == VERSION => return Ok(agent),
+            Ok(ToClient::Hello { version }) => Problem::new(format!("the agent is version {version}, not {VERSION}"))
+                .hint("use the same version of gdbside on both sides"),
+            Ok(_) => agent.explain(Lost::Garbled).await,
+            Err(lost) => agent.explain(lost).await,
+        };
+        agent.close().await;
+        Err(problem)
+    }
+
+    /// The target as messages name it.
+    pub fn description(&self) -> &str {
+        &self.site.description
+    }
+
+    /// Where the agent finds the debugger that it was supplied with.
+    pub fn toolkit(&self) -> &ToolkitSource {
+        &self.toolkit
+    }
+
+    /// Gives the agent its one task.
+    pub fn request(&self, task: Task) {
+        self.sender.send(&ToAgent::Request(Box::new(Request { site: self.site.clone(), task })));
+    }
+
+    /// The stream stays open until every clone of this is dropped.
+    pub fn sender(&self) -> &Sender<ToAgent> {
+        &self.sender
+    }
+
+    /// The next message. Safe to cancel.
+    pub async fn receive(&mut self) -> Result<ToClient, Lost> {
+        self.receiver.receive().await
+    }
+
+    /// Says why the agent was lost, as far as its carrier knows.
+    pub async fn explain(&self, lost: Lost) -> Problem {
+        let target = &self.site.description;
+        match lost {
+            Lost::Silent => Problem::new(format!("the link to {target} went silent for {} s", PATIENCE.as_secs()))
+                .hint("the agent lets go of the target by itself; check the connection, and try again"),
+            Lost::Closed | Lost::Garbled => match self.carrier.last_words().await.trim() {
+                "" => Problem::new(format!("the agent beside {target} ended unexpectedly"))
+                    .hint("check that the target still runs, and try again"),
+                words => Problem::new(format!("the agent beside {target} failed: {words}"))
+                    .hint("the agent is this executable, so the target's machine must be x86-64 Linux too"),
+            },
+        }
+    }
+
+    pub async fn close(self) {
+        drop((self.sender, self.receiver));
+        self.carrier.release().await;
+    }
+}

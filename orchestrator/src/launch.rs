@@ -1,0 +1,56 @@
+//! A program to start held, as the user described it.
+
+use debug_core::protocol::WindowSize;
+
+use crate::Target;
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub subject: Subject,
+    /// Replaces the subject's own command, unless it is empty.
+    pub command: Vec<String>,
+    pub options: ContainerOptions,
+    /// Gives the program a terminal of this size.
+    pub terminal: Option<WindowSize>,
+    /// Whether it outlives the session. If not, it must also go away when the client is killed.
+    pub keep: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Image(String),
+    /// Something that says how it is started, such as a Compose service.
+    Described(Target),
+}
+
+/// The options of `docker run`, each in its syntax and with its meaning.
+#[derive(Clone, Debug, Default)]
+pub struct ContainerOptions {
+    pub env: Vec<String>,
+    pub env_files: Vec<std::path::PathBuf>,
+    pub volumes: Vec<String>,
+    pub mounts: Vec<String>,
+    pub ports: Vec<String>,
+    pub workdir: Option<String>,
+    pub user: Option<String>,
+    pub name: Option<String>,
+    pub network: Option<String>,
+    pub devices: Vec<String>,
+    pub gpus: Option<String>,
+    pub groups: Vec<String>,
+    pub shm_size: Option<String>,
+    pub ipc: Option<String>,
+    pub ulimits: Vec<String>,
+    pub read_only: bool,
+    pub capabilities: Vec<String>,
+    pub entrypoint: Option<String>,
+    pub pull: Pull,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pull {
+    Always,
+    #[default]
+    Missing,
+    Never,
+}

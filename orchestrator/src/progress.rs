@@ -1,0 +1,14 @@
+//! How slow work tells the user about itself, without printing.
+
+pub trait Progress: Send + Sync {
+    fn note(&self, text: &str);
+
+    /// Shows that `title`, such as "Packing gdb", is under way until the meter is dropped.
+    fn begin(&self, title: &str) -> Box<dyn Meter>;
+}
+
+pub trait Meter: Send + Sync {
+    fn set_bytes(&self, done: u64, total: u64);
+
+    fn set_count(&self, done: u64, total: u64);
+}
