@@ -1,1 +1,28 @@
+//! The harness of the end-to-end tests and the benchmark. `docs/testing.md` shows how to use it.
+//!
+//! It treats `gdbside` as a black box, and panics with all that it saw when something goes wrong. Nothing here sleeps
+//! for a fixed time: each wait is for a condition, up to [`DEADLINE`].
 
+pub mod cache;
+mod container;
+mod engine;
+pub mod fixtures;
+mod gdbside;
+mod image;
+pub mod need;
+mod outcome;
+pub mod process;
+mod program;
+mod running;
+mod terminal;
+mod wait;
+
+pub use container::Container;
+pub use engine::{Engine, docker, unique_name};
+pub use gdbside::{Gdbside, gdbside};
+pub use image::{Image, ImageRecipe};
+pub use outcome::Outcome;
+pub use program::{Program, repository};
+pub use running::{Running, run};
+pub use terminal::{Terminal, keys};
+pub use wait::{DEADLINE, wait_for, wait_until};

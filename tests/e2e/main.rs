@@ -1,0 +1,3 @@
+//! The end-to-end tests: one module for each topic, in one executable so that it links once.
+
+mod harness;
