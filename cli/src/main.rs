@@ -1,6 +1,8 @@
 //! The command line: arguments in, results on stdout, everything else on stderr.
 
 mod commands;
+pub mod files;
+pub mod options;
 pub mod report;
 mod status;
 

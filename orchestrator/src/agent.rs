@@ -76,7 +76,7 @@ impl Agent {
     }
 
     /// Says why the agent was lost, as far as its carrier knows.
-    pub async fn explain(&self, lost: Lost) -> Problem {
+    pub async fn explain(&mut self, lost: Lost) -> Problem {
         let target = &self.site.description;
         match lost {
             Lost::Silent => Problem::new(format!("the link to {target} went silent for {} s", PATIENCE.as_secs()))

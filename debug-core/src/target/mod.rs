@@ -1,12 +1,16 @@
 //! The target's processes, as `/proc` shows them. Nothing here stops or changes one.
 
+mod access;
 mod choose;
+mod identity;
 mod modules;
 mod process;
 mod role;
 mod scope;
 
+pub use self::access::{Refusal, try_tracing, try_tracing_with};
 pub use self::choose::choose;
+pub use self::identity::{Capabilities, become_user_of};
 pub use self::modules::{Module, modules};
 pub use self::process::{Process, parse_proc, threads};
 pub use self::role::Role;
