@@ -3,8 +3,8 @@
 use std::fmt;
 use std::fs::File;
 
-use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID, PT_INTERP};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::elf::{DT_NEEDED, ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID, PT_INTERP};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, ReadCache, ReadRef};
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +76,19 @@ impl Summary {
             has_scripts: has(".debug_gdb_scripts"),
         })
     }
+}
+
+/// The libraries that a program names for its loader. CUDA's runtime counts too where it is linked in statically.
+pub fn linked_libraries(file: File) -> Vec<String> {
+    let data = &ReadCache::new(file);
+    let sections = Header::parse(data).and_then(|header| header.sections(LittleEndian, data)).unwrap_or_default();
+    let needed = sections.dynamic(LittleEndian, data).ok().flatten().and_then(|(entries, names)| {
+        let names = sections.strings(LittleEndian, data, names).ok()?;
+        let needed = entries.iter().filter(|entry| entry.d_tag(LittleEndian) == DT_NEEDED).take(1024);
+        Some(needed.filter_map(move |entry| entry.string(LittleEndian, names).ok()))
+    });
+    let cuda = sections.section_by_name(LittleEndian, b".nv_fatbin").map(|_| &b"libcudart_static.a"[..]);
+    needed.into_iter().flatten().chain(cuda).map(|name| String::from_utf8_lossy(name).into_owned()).collect()
 }
 
 fn interpreter<'a>(segments: &[<Header as FileHeader>::ProgramHeader], data: impl ReadRef<'a>) -> Option<String> {

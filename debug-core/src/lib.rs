@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod elf;
+pub mod gpu;
 mod problem;
 pub mod protocol;
 pub mod root;

@@ -35,7 +35,8 @@ impl Root {
         Ok(attempts.find(|result| !matches!(result, Err(Errno::EAGAIN))).unwrap_or(Err(Errno::EAGAIN))?.into())
     }
 
-    fn locate(&self, path: &Path) -> io::Result<File> {
+    /// Finds a file without opening it for reading or writing.
+    pub fn locate(&self, path: &Path) -> io::Result<File> {
         self.resolve(path, OFlag::O_PATH, Mode::empty())
     }
 

@@ -4,12 +4,14 @@
 //! client to close the stream, since an engine may drop the output of a container that has exited. The client trusts
 //! nothing that the agent sends.
 
+mod doctor;
 pub mod link;
 mod session;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub use self::doctor::*;
 pub use self::session::*;
 use crate::Problem;
 use crate::elf::BuildId;
