@@ -34,3 +34,18 @@ pub fn sycl_image() -> Image {
 pub fn start_sycl() -> Container {
     Container::start(&sycl_image(), &[], &["/app/array-transform", "0"]).ready("round 1:")
 }
+
+/// `/app/quirky` and `/app/greeter`, whose sources say what they offer, with `/app/plugin.so` and a shell.
+pub fn assorted() -> ImageRecipe {
+    let programs = [Program::fixture("quirky.c"), Program::fixture("greeter.c"), plugin(), ticker()];
+    programs.iter().fold(Image::with_shell(), |recipe, program| recipe.app(program.build()))
+}
+
+pub fn plugin() -> Program {
+    Program::fixture("plugin.c").shared_library("plugin.so")
+}
+
+/// Debian with gdb installed: a `--toolkit`, and the image of the recipe. Needs `program("mmdebstrap")`.
+pub fn debian_with_gdb() -> ImageRecipe {
+    Image::debian("bookworm", &["gdb"])
+}

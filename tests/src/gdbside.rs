@@ -28,14 +28,7 @@ const PERSONAL: &[&str] = &[
 
 /// Begins a command line: `gdbside(&["attach", target.name(), "--batch"]).run().succeeds()`.
 pub fn gdbside(arguments: &[&str]) -> Gdbside {
-    let home = tempfile::tempdir().expect("create a home");
-    let mut command = Command::new(Gdbside::executable());
-    for name in PERSONAL {
-        command.env_remove(name);
-    }
-    command.args(arguments).current_dir(repository());
-    command.env("HOME", home.path()).env("XDG_CACHE_HOME", cache::folder("user-cache"));
-    Gdbside { command, home: Arc::new(home) }
+    Gdbside::new(&Gdbside::executable(), arguments)
 }
 
 /// A command line. It can be run on pipes more than once, and then keeps its home.
@@ -45,6 +38,17 @@ pub struct Gdbside {
 }
 
 impl Gdbside {
+    pub(crate) fn new(executable: &Path, arguments: &[&str]) -> Self {
+        let home = tempfile::tempdir().expect("create a home");
+        let mut command = Command::new(executable);
+        for name in PERSONAL {
+            command.env_remove(name);
+        }
+        command.args(arguments).current_dir(repository());
+        command.env("HOME", home.path()).env("XDG_CACHE_HOME", cache::folder("user-cache"));
+        Self { command, home: Arc::new(home) }
+    }
+
     /// `$GDBSIDE_UNDER_TEST`, or else the executable that cargo built along with this test or benchmark.
     pub fn executable() -> PathBuf {
         std::env::var_os("GDBSIDE_UNDER_TEST").map(PathBuf::from).unwrap_or_else(|| {

@@ -3,26 +3,34 @@
 //! It treats `gdbside` as a black box, and panics with all that it saw when something goes wrong. Nothing here sleeps
 //! for a fixed time: each wait is for a condition, up to [`DEADLINE`].
 
+mod backtrace;
 pub mod cache;
 mod container;
+mod debug_files;
 mod engine;
 pub mod fixtures;
+mod fresh_install;
 mod gdbside;
 mod image;
 pub mod need;
 mod outcome;
 pub mod process;
 mod program;
+mod relay;
 mod running;
 mod terminal;
 mod wait;
 
+pub use backtrace::backtraces;
 pub use container::Container;
+pub use debug_files::{Split, debuginfod_double};
 pub use engine::{Engine, docker, unique_name};
+pub use fresh_install::FreshInstall;
 pub use gdbside::{Gdbside, gdbside};
 pub use image::{Image, ImageRecipe};
 pub use outcome::Outcome;
 pub use program::{Program, repository};
+pub use relay::Relay;
 pub use running::{Running, run};
 pub use terminal::{Terminal, keys};
 pub use wait::{DEADLINE, wait_for, wait_until};

@@ -1,7 +1,10 @@
 //! What the host's `/proc` says of a process, in a container or not.
 
-use procfs::process::{Process, Status};
+use std::os::unix::fs::FileExt;
 
+use procfs::process::{MMPermissions, Process, Status};
+
+use crate::cache::Key;
 use crate::wait::poll;
 
 fn threads(pid: i32) -> Vec<Status> {
@@ -28,4 +31,23 @@ pub fn assert_released(pid: i32) {
     let released = poll(|| (tracer(pid).is_none() && !is_stopped(pid)).then_some(()));
     assert!(released.is_some(), "process {pid}: stopped is {}, its tracer {:?}", is_stopped(pid), tracer(pid));
     assert!(is_alive(pid), "process {pid} has died");
+}
+
+/// A digest of the code that the process has mapped from files. A breakpoint in it changes the digest.
+pub fn code(pid: i32) -> String {
+    let process = Process::new(pid).expect("find the process");
+    let memory = process.mem().expect("open the process's memory");
+    let maps = process.maps().expect("read the process's mappings").into_iter();
+    let code = maps.filter(|map| map.inode != 0 && map.perms.contains(MMPermissions::EXECUTE));
+    let digest = code.fold(Key::default(), |digest, map| {
+        let mut bytes = vec![0; (map.address.1 - map.address.0) as usize];
+        memory.read_exact_at(&mut bytes, map.address.0).expect("read the process's code");
+        digest.with(bytes)
+    });
+    digest.finish()
+}
+
+/// The process's `/proc/PID/status`.
+pub fn status(pid: i32) -> Status {
+    Process::new(pid).and_then(|process| process.status()).expect("read the process's status")
 }

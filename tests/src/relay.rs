@@ -1,0 +1,79 @@
+//! A link to the engine that can go silent, as a network does: nothing is closed, and nothing arrives.
+
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use tempfile::TempDir;
+
+use crate::Engine;
+
+pub struct Relay {
+    folder: TempDir,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    silent: AtomicBool,
+    dropped: AtomicBool,
+}
+
+impl Relay {
+    /// Relays to the default engine, which must be on a Unix socket.
+    pub fn start() -> Self {
+        let relay = Self { folder: tempfile::tempdir().expect("create a folder"), state: Arc::default() };
+        let (listener, state) = (UnixListener::bind(relay.socket()).expect("listen"), Arc::clone(&relay.state));
+        let host = std::env::var("DOCKER_HOST").unwrap_or_else(|_| "unix:///var/run/docker.sock".into());
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.dropped.load(Ordering::Relaxed)) {
+                let engine = UnixStream::connect(host.trim_start_matches("unix://")).expect("reach the engine");
+                forward(&client, &engine, &state);
+                forward(&engine, &client, &state);
+            }
+        });
+        relay
+    }
+
+    pub fn engine(&self) -> Engine {
+        Engine::at(format!("unix://{}", self.socket().display()))
+    }
+
+    pub fn go_silent(&self) {
+        self.state.silent.store(true, Ordering::Relaxed);
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.folder.path().join("engine.sock")
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.state.dropped.store(true, Ordering::Relaxed);
+        // Wakes the listener, so that it ends.
+        let _ = UnixStream::connect(self.socket());
+    }
+}
+
+fn forward(from: &UnixStream, to: &UnixStream, state: &Arc<State>) {
+    let [mut from, mut to] = [from, to].map(|end| end.try_clone().expect("duplicate a socket"));
+    let state = Arc::clone(state);
+    thread::spawn(move || {
+        let mut buffer = [0; 65536];
+        loop {
+            let length = from.read(&mut buffer).unwrap_or(0);
+            while state.silent.load(Ordering::Relaxed) && !state.dropped.load(Ordering::Relaxed) {
+                thread::sleep(std::time::Duration::from_millis(20));
+            }
+            if length == 0 || to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        let _ = to.shutdown(Shutdown::Write);
+    });
+}
