@@ -1,9 +1,11 @@
 //! The command line: arguments in, results on stdout, everything else on stderr.
 
 mod commands;
-pub mod files;
-pub mod options;
-pub mod report;
+mod files;
+mod options;
+mod report;
+mod session;
+mod signals;
 mod status;
 
 use std::io::Write;

@@ -1,10 +1,10 @@
-//! A `libthread_db` for the programs that bring none: those on musl, and static ones.
+//! A `libthread_db` for when the target's own cannot be used: on musl, in a static program, or in a slim image.
 //!
 //! gdb finds thread-local variables only through this interface. On x86-64, both C libraries keep a table of each
 //! module's block (the DTV) one word past the thread pointer.
 #![no_std]
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 
 type Process = *mut c_void;
 
@@ -15,6 +15,7 @@ const MAX_MODULES: usize = 1 << 16;
 // gdb exports these.
 unsafe extern "C" {
     fn ps_pdread(process: Process, address: usize, buffer: *mut c_void, length: usize) -> c_int;
+    fn ps_pglobal_lookup(process: Process, module: *const c_char, name: *const c_char, address: *mut usize) -> c_int;
     fn ps_get_thread_area(process: Process, tid: c_int, register: c_int, base: *mut usize) -> c_int;
 }
 
@@ -51,15 +52,36 @@ impl Thread {
         (unsafe { ps_get_thread_area(self.process, self.tid as c_int, FS, &mut base) } == TD_OK).then_some(base)
     }
 
+    fn table(&self) -> Option<usize> {
+        self.word(self.pointer()?, 8)
+    }
+
+    /// glibc's entries are two words wide, and leave the second word of the first one empty.
+    fn is_glibc(&self) -> Option<bool> {
+        Some(self.word(self.table()?, 8)? == 0)
+    }
+
     fn block(&self, module: usize) -> Option<usize> {
-        let table = self.word(self.pointer()?, 8)?;
-        // glibc's entries are two words wide, and leave the second word of the first one empty.
-        let width = if self.word(table, 8)? == 0 { 16 } else { 8 };
-        self.word(table, module.wrapping_mul(width))
+        let table = self.table()?;
+        if !self.is_glibc()? {
+            return self.word(table, module.wrapping_mul(8));
+        }
+        // The length stands before the table. A thread gets the block of a library loaded later only on first use.
+        (module <= self.word(table.wrapping_sub(16), 0)?).then_some(())?;
+        self.word(table, module.wrapping_mul(16)).filter(|&block| block != 0 && block != usize::MAX)
+    }
+
+    /// glibc says where in a `link_map` the number is, in the third of three integers.
+    fn glibc_module_number(&self, link_map: usize) -> Option<usize> {
+        let (name, mut description) = (c"_thread_db_link_map_l_tls_modid", 0);
+        // SAFETY: the names end with a zero, and `description` is writable.
+        let status = unsafe { ps_pglobal_lookup(self.process, c"".as_ptr(), name.as_ptr(), &mut description) };
+        (status == TD_OK).then_some(())?;
+        self.word(link_map, self.word(description, 4)? >> 32).filter(|&number| number != 0)
     }
 
     /// musl numbers the modules that have thread-local data in the order of loading, and never unloads one.
-    fn module_number(&self, link_map: usize) -> Option<usize> {
+    fn musl_module_number(&self, link_map: usize) -> Option<usize> {
         // Offsets in musl's `struct dso`, which starts as a `link_map` does.
         const PREVIOUS: usize = 32;
         const HEADERS: usize = 40;
@@ -112,7 +134,9 @@ pub extern "C" fn td_thr_tlsbase(thread: &Thread, module: usize, base: &mut usiz
 
 #[unsafe(no_mangle)]
 pub extern "C" fn td_thr_tls_get_addr(thread: &Thread, link_map: usize, offset: usize, address: &mut usize) -> c_int {
-    let block = thread.module_number(link_map).and_then(|module| thread.block(module));
+    let is_glibc = thread.is_glibc().unwrap_or(true);
+    let module = if is_glibc { thread.glibc_module_number(link_map) } else { thread.musl_module_number(link_map) };
+    let block = module.and_then(|module| thread.block(module));
     answer(block.map(|block| block.wrapping_add(offset)), address)
 }
 

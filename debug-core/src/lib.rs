@@ -5,10 +5,13 @@
 pub mod agent;
 pub mod elf;
 pub mod gpu;
+mod hold;
+pub mod mi;
 mod problem;
 pub mod protocol;
 pub mod root;
 mod session;
+pub mod source;
 pub mod target;
 pub mod toolkit;
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::symlinkat;
+use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
 #[derive(Debug)]
 pub struct Root(OwnedFd);
@@ -67,6 +67,19 @@ impl Root {
     pub fn read_link(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
         let link = self.resolve(path.as_ref(), OFlag::O_PATH | OFlag::O_NOFOLLOW, Mode::empty())?;
         Ok(nix::fcntl::readlinkat(&link, "")?.into())
+    }
+
+    /// The absolute path inside this root, with every symlink resolved.
+    pub fn real_path(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let outside = |path: &Path| fs::read_link(reopened(&self.locate(path)?));
+        let real = outside(path.as_ref())?;
+        Ok(Path::new("/").join(real.strip_prefix(outside(Path::new("/"))?).map_err(io::Error::other)?))
+    }
+
+    /// Removes a file or a symlink.
+    pub fn remove(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        let folder = self.locate(path.as_ref().parent().unwrap_or(Path::new("/")))?;
+        Ok(unlinkat(&folder, path.as_ref().file_name().unwrap_or_default(), UnlinkatFlags::NoRemoveDir)?)
     }
 
     /// The names in a folder, sorted.

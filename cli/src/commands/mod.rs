@@ -1,6 +1,8 @@
 //! One file for each subcommand: its arguments, and a `run` that returns the exit status.
 
+mod attach;
 mod completions;
+mod run;
 
 use clap::Subcommand;
 use debug_core::Result;
@@ -10,6 +12,10 @@ use crate::status;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Start a program in a container, held before its first instruction, and debug it
+    Run(Box<run::Run>),
+    /// Debug a running program, and leave it running
+    Attach(attach::Attach),
     /// Print completions for a shell
     Completions(completions::Completions),
     /// What runs in the sidecar
@@ -20,6 +26,8 @@ pub enum Command {
 impl Command {
     pub fn run(self, runtime: &Runtime) -> Result<u8> {
         match self {
+            Self::Run(command) => runtime.block_on(command.run()),
+            Self::Attach(command) => runtime.block_on(command.run()),
             Self::Completions(command) => command.run(),
             Self::Agent => debug_core::agent::serve(runtime.handle()).map(|()| status::SUCCESS),
         }

@@ -7,14 +7,10 @@ use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use debug_core::source::is_source;
 use walkdir::WalkDir;
 
 use crate::report;
-
-/// Nothing else is ever served, so a key or a `.env` beside the sources stays here.
-const EXTENSIONS: &str = "\
-    adb ads asm c c++ cc cl cpp cppm cu cuh cxx d def dp f f03 f08 f77 f90 f95 for fpp go h h++ hh hip hpp hxx inc inl \
-    ipp ispc ixx l m mm nim pas pxd py pyx rs s swift sycl tcc tpp txx y yy zig";
 
 const SYSTEM_FOLDERS: &[&str] =
     &["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/go", "/opt/intel", "/rustc"];
@@ -46,6 +42,12 @@ impl Sources {
         }
     }
 
+    /// The part of one of the user's files that is below its source folder.
+    pub fn relative<'a>(&self, file: &'a Path) -> Option<&'a Path> {
+        let folders = if self.folders.is_empty() { Vec::from_iter(work_tree()) } else { self.folders.clone() };
+        folders.iter().find_map(|folder| file.strip_prefix(folder).ok())
+    }
+
     fn index(&self) -> &HashMap<OsString, Vec<PathBuf>> {
         self.by_name.get_or_init(|| {
             let listings = match &self.folders[..] {
@@ -69,23 +71,22 @@ impl Sources {
     }
 }
 
-fn is_source(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
-}
-
 fn below(folder: &Path) -> Vec<PathBuf> {
     let walk = WalkDir::new(folder).into_iter().filter_entry(|entry| entry.file_name() != ".git");
     walk.flatten().filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect()
 }
 
+fn git(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
+    let output = Command::new("git").current_dir(folder).args(arguments).output().ok()?;
+    output.status.success().then_some(output.stdout)
+}
+
+fn work_tree() -> Option<PathBuf> {
+    Some(OsStr::from_bytes(git(Path::new("."), &["rev-parse", "--show-toplevel"])?.strip_suffix(b"\n")?).into())
+}
+
 fn tracked_by_git() -> Option<(PathBuf, Vec<PathBuf>)> {
-    let git = |folder: &Path, arguments: &[&str]| {
-        let output = Command::new("git").current_dir(folder).args(arguments).output().ok()?;
-        output.status.success().then_some(output.stdout)
-    };
-    let top =
-        PathBuf::from(OsStr::from_bytes(git(Path::new("."), &["rev-parse", "--show-toplevel"])?.strip_suffix(b"\n")?));
+    let top = work_tree()?;
     let names = git(&top, &["ls-files", "-z", "--recurse-submodules"])?;
     let files = names.split(|&byte| byte == 0).map(|name| top.join(OsStr::from_bytes(name))).collect();
     Some((top, files))

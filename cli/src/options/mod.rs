@@ -1,7 +1,11 @@
 //! Groups of options that several commands share.
 
+mod container;
 mod files;
+mod session;
 mod target;
 
+pub use self::container::DockerRunOptions;
 pub use self::files::FileOptions;
+pub use self::session::SessionOptions;
 pub use self::target::TargetOptions;

@@ -33,6 +33,7 @@ pub struct Client {
     /// The client has asked for the end or is gone, or the sidecar is being stopped.
     finishing: CancellationToken,
     gone: CancellationToken,
+    last_action: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 impl Client {
@@ -71,6 +72,7 @@ impl Client {
             sizes: sizes.into(),
             finishing,
             gone,
+            last_action: Mutex::default(),
         };
         Ok((client, *request))
     }
@@ -91,6 +93,11 @@ impl Client {
     /// Waits until all that was sent has left the agent. False if the agent must finish instead.
     pub fn flush(&self) -> bool {
         self.unless(&self.finishing, self.sender.flush()) == Some(Ok(()))
+    }
+
+    /// Like `flush`, for when the target is waiting.
+    pub fn flush_within(&self, patience: Duration) {
+        self.unless(&self.finishing, async { tokio::time::timeout(patience, self.sender.flush()).await });
     }
 
     /// Like `flush`, for when the target is already safe: it waits for as long as the client is there.
@@ -153,10 +160,18 @@ impl Client {
         });
     }
 
+    /// Makes `action` the last thing that the agent does, after the client has hung up.
+    pub fn once_gone(&self, action: impl FnOnce() + Send + 'static) {
+        *self.last_action.lock().expect("no holder panics") = Some(Box::new(action));
+    }
+
     /// Sends the outcome, and waits until the client has read it and hung up.
     pub(super) fn close(&self, outcome: Result<()>) {
         self.send(ToClient::Done(outcome));
         self.runtime.block_on(self.gone.cancelled());
+        if let Some(action) = self.last_action.lock().expect("no holder panics").take() {
+            action();
+        }
     }
 
     fn unless<T>(&self, cancelled: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {

@@ -24,7 +24,7 @@ pub fn serve(runtime: &Handle) -> Result<()> {
     let (client, Request { site, task }) = Client::accept(runtime)?;
     let client = Arc::new(client);
     let outcome = match task {
-        Task::Session(request) => session::run(&client, &site, &request),
+        Task::Session(request) => session::run(&client, site, request),
     };
     client.close(outcome);
     Ok(())

@@ -84,6 +84,8 @@ pub enum SessionEvent {
     BreakpointDeleted {
         number: u32,
     },
+    /// The next of the request's commands is being run.
+    CommandBegun,
     CommandFailed,
     /// A line that was typed at the prompt.
     History(String),
@@ -93,12 +95,18 @@ pub enum SessionEvent {
         offset: u64,
         data: Bytes,
     },
-    /// A process that the agent cannot see traces this pid of the target.
-    HiddenTracer(i32),
+    /// A process that the agent cannot see traces this one, which is named with its start time in clock ticks.
+    HiddenTracer {
+        pid: i32,
+        started: u64,
+    },
     TimedOut,
     /// The user asked for a fresh start of a held program.
     Restart(RunTo),
+    /// The program has ended, and the debugger lives on.
     Ended(Ending),
+    /// The program is about to end, and the session with it.
+    Dying(Ending),
 }
 
 /// How a program ended by itself.

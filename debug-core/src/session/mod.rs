@@ -1,9 +1,120 @@
-//! A debugger session.
+//! A debugger session: the agent starts gdb in the target's view, relays its console, and answers for the target
+//! however gdb or the client end.
+//!
+//! gdb does the debugging. The agent follows it in two ways: through a second interpreter, which reports breakpoints
+//! and stops (`gdb::observer`), and by holding a few of its system calls (`watch`).
 
-pub fn run(
-    _: &std::sync::Arc<crate::agent::Client>,
-    _: &crate::protocol::Site,
-    _: &crate::protocol::SessionRequest,
-) -> crate::Result<()> {
-    Err(crate::Problem::new("this build has no debugger sessions"))
+mod files;
+mod gdb;
+mod pause;
+mod powers;
+mod rescue;
+mod supervisor;
+mod view;
+mod watch;
+mod workspace;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::powers::Powers;
+use self::view::View;
+use self::workspace::Workspace;
+use crate::agent::Client;
+use crate::hold::{self, WantedProgram};
+use crate::protocol::{SessionEvent, SessionRequest, Site, Start};
+use crate::root::Root;
+use crate::target::{self, Module, Process};
+use crate::{Context, Result, gpu};
+
+/// What is settled before the debugger starts.
+struct Session {
+    client: Arc<Client>,
+    site: Site,
+    request: SessionRequest,
+    deadline: Option<Instant>,
+    process: Process,
+    root: Root,
+    /// Those mapped at the start.
+    modules: Vec<Module>,
+    powers: Powers,
+    view: View,
+    workspace: Workspace,
+}
+
+impl Session {
+    /// Whether the program was started for this session, and ends with it.
+    fn owns_program(&self) -> bool {
+        matches!(self.request.start, Start::Held { keep: false, .. })
+    }
+}
+
+pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<()> {
+    let deadline = request.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let Some(process) = find_process(client, &site, &request)? else { return Ok(()) };
+    let continued = rescue::Continued::on_drop(&process, &request.start);
+    let session = Arc::new(prepare(client, site, request, deadline, process)?);
+    client.note(gpu::summary(&session.process));
+    if let Some(note) = limits_of_view(&session) {
+        client.note(note);
+    }
+    let outcome = supervisor::supervise(&session, continued);
+    session.workspace.remove();
+    outcome
+}
+
+fn find_process(client: &Client, site: &Site, request: &SessionRequest) -> Result<Option<Process>> {
+    let name = request.process.as_deref();
+    match &request.start {
+        Start::Attach => {
+            target::choose(site, &target::processes(site), name, |several| client.choose_process(several)).map(Some)
+        }
+        Start::Held { command, keep, .. } => {
+            let holder = hold::find_holder(site)?;
+            if !keep {
+                let first = holder.pid;
+                client.once_gone(move || hold::end_process(first));
+            }
+            hold::start(client, site, &holder, &WantedProgram { name, command: command.as_deref() })
+        }
+    }
+}
+
+fn prepare(
+    client: &Arc<Client>,
+    site: Site,
+    request: SessionRequest,
+    deadline: Option<Instant>,
+    process: Process,
+) -> Result<Session> {
+    let cannot = format!("cannot debug {process} in {}", site.description);
+    process.require_native().map_err(|problem| problem.during(&cannot))?;
+    let status = process.status().context(&cannot)?;
+    target::become_user_of(&status).context("cannot take on the target's user")?;
+    let powers = Powers::least(&site, &process, &status).map_err(|refusal| {
+        if refusal == target::Refusal::TracedFromOutside {
+            client.event(SessionEvent::HiddenTracer { pid: process.pid, started: target::started(process.pid) });
+        }
+        refusal.problem(&site, &process)
+    })?;
+    let root = Root::of_process(process.pid).context(&cannot)?;
+    let modules = target::modules(process.pid, &root).context(&cannot)?;
+    let view = View::choose(&site, &process, &root, &powers);
+    let workspace = Workspace::new(&request)?;
+    Ok(Session { client: client.clone(), site, request, deadline, process, root, modules, powers, view, workspace })
+}
+
+/// What the session lacks because the target's own helpers for a debugger cannot be used.
+fn limits_of_view(session: &Session) -> Option<String> {
+    let lost = "thread-local variables of libraries that were loaded later may be unavailable";
+    if !session.view.runs_targets_code() {
+        return Some(format!(
+            "gdb has more power here than the target, so it runs none of the target's code: \
+             its pretty printers are not loaded, and {lost}"
+        ));
+    }
+    let is_glibc = |module: &&Module| module.name() == "libc.so.6" || module.name().starts_with("libc-2.");
+    let libc = session.modules.iter().find(is_glibc)?;
+    let has_thread_db = session.root.exists(libc.path.with_file_name("libthread_db.so.1"));
+    (!has_thread_db).then(|| format!("the target has no libthread_db: all threads are listed, but {lost}"))
 }

@@ -125,7 +125,20 @@ pub fn threads(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
+pub fn all_pids() -> Vec<i32> {
+    numbered_entries("/proc")
+}
+
 pub(super) fn numbered_entries(folder: &str) -> Vec<i32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Whether `signal` would kill this thread's process, but for its being a traced PID 1. That repeats a fault for ever.
+pub fn is_fatal_only_untraced(tid: i32, signal: i32) -> bool {
+    [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV].contains(&signal)
+        && parse_proc::<Status>(format!("/proc/{tid}/status")).is_ok_and(|status| {
+            let innermost = status.nstgid.and_then(|pids| pids.last().copied()).unwrap_or(status.tgid);
+            innermost == 1 && (status.sigcgt | status.sigign) >> (signal - 1) & 1 == 0
+        })
 }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::fs;
 
 use super::Process;
-use super::process::numbered_entries;
+use super::process::all_pids;
 use crate::protocol::{Placement, Scope, Site};
 
 /// The processes of a target. The first is the one that the others descend from, or were started beside.
 pub fn processes(site: &Site) -> Vec<Process> {
-    let pids = numbered_entries("/proc");
+    let pids = all_pids();
     let read = |pid| Process::read(pid).ok();
     match &site.scope {
         Scope::Process(first) => descendants(*first, pids.into_iter().filter_map(read).collect()),
@@ -33,7 +33,8 @@ fn in_cgroup(pid: i32, id: &str) -> bool {
     groups.lines().any(|line| line.contains(id) && !line.contains("conmon"))
 }
 
-fn started(pid: i32) -> u64 {
+/// In clock ticks since the machine started.
+pub fn started(pid: i32) -> u64 {
     super::parse_proc::<procfs::process::Stat>(format!("/proc/{pid}/stat")).map_or(u64::MAX, |stat| stat.starttime)
 }
 

@@ -1,0 +1,106 @@
+//! The options of every command that runs a debugger.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use debug_core::toolkit::{AgentPayload, DebuggerPayload};
+use debug_core::{Problem, Result};
+use orchestrator::{Supplies, Toolkit};
+
+use super::FileOptions;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Session options")]
+pub struct SessionOptions {
+    /// Set a breakpoint, and run to the first that is hit
+    #[arg(short, long = "break", value_name = "LOCATION [if CONDITION]", value_parser = one_line)]
+    pub breakpoints: Vec<String>,
+
+    /// Run a gdb command at the first stop
+    #[arg(long = "ex", value_name = "COMMAND", value_parser = one_line)]
+    pub commands: Vec<String>,
+
+    /// End after the commands, with no prompt
+    #[arg(long)]
+    pub batch: bool,
+
+    /// End the session after this long, with status 124
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+
+    /// Debug this process of the target
+    #[arg(long, value_name = "NAME|PID")]
+    pub process: Option<String>,
+
+    #[command(flatten)]
+    pub files: FileOptions,
+
+    /// Take the debugger from this image [default: this host's gdb]
+    #[arg(long, value_name = "NAME|IMAGE")]
+    pub toolkit: Option<String>,
+
+    /// Run the sidecar privileged, and with `run` the program too
+    #[arg(long)]
+    pub privileged: bool,
+
+    /// Resume the program when it has been paused for this long
+    #[arg(long, value_name = "DURATION|none")]
+    pub max_pause: Option<MaxPause>,
+}
+
+#[derive(Clone, Copy)]
+pub struct MaxPause(pub Option<Duration>);
+
+impl FromStr for MaxPause {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(if text == "none" { None } else { Some(duration(text)?) }))
+    }
+}
+
+impl SessionOptions {
+    pub fn supplies(&self) -> Result<Supplies> {
+        let toolkit = match self.toolkit.as_deref() {
+            None | Some("gdb") => Toolkit::Packed(Arc::new(DebuggerPayload::find().ok_or_else(|| {
+                Problem::new("there is no `gdb` on this machine's PATH")
+                    .hint("install it (`apt install gdb`), or name an image that has it with `--toolkit`")
+            })?)),
+            Some(image) => Toolkit::Image(image.into()),
+        };
+        Ok(Supplies { agent: Arc::new(AgentPayload::new()?), toolkit: Some(toolkit), privileged: self.privileged })
+    }
+}
+
+/// `90s`, `1m 30s`, or a bare number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| "a duration is more than zero, and written like `500ms`, `30s` or `5m`".into())
+}
+
+fn one_line(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("it is empty"),
+        line if line.contains(['\n', '\r']) || line.ends_with('\\') => {
+            Err("it must be one whole line; repeat the option for each, and define longer commands in ~/.gdbinit")
+        }
+        line => Ok(line.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_take_a_unit_or_mean_seconds() {
+        assert_eq!(duration("1.5"), Ok(Duration::from_millis(1500)));
+        assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
+        for refused in ["", "0", "0s", "-1", "soon", "inf"] {
+            assert!(duration(refused).is_err(), "{refused}");
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The client's side of a debugger session: it carries the terminal, serves files, and decides the exit status.
+//!
+//! gdb dies with a program that is PID 1, so what must outlast one start of the program is kept here.
+
+mod conversation;
+mod keys;
+mod memory;
+mod program;
+mod received;
+mod settings;
+mod terminal;
+mod tracer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use debug_core::Result;
+use debug_core::protocol::{Console, Ending, SessionRequest, Start, Task};
+use orchestrator::{Agent, Instance, Launch, Runtime, Supplies};
+use tokio::time::Instant;
+
+use self::conversation::{Conversation, Outcome};
+use self::memory::Memory;
+use self::program::RunningProgram;
+use self::received::ReceivedFiles;
+use self::terminal::Terminal;
+use crate::files::Files;
+use crate::options::SessionOptions;
+use crate::signals::Signals;
+use crate::{report, status};
+
+pub struct Session<'a> {
+    options: &'a SessionOptions,
+    deadline: Option<Instant>,
+    files: Arc<Files>,
+    terminal: Terminal,
+    memory: Memory,
+    received: ReceivedFiles,
+}
+
+impl<'a> Session<'a> {
+    /// The timeout counts from here.
+    pub fn new(options: &'a SessionOptions) -> Self {
+        let files = Files::new(&options.files);
+        Self {
+            options,
+            deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            memory: Memory::new(options, &files.sources),
+            files,
+            terminal: Terminal::new(options.batch),
+            received: ReceivedFiles::default(),
+        }
+    }
+
+    pub async fn attach(mut self, instance: &dyn Instance) -> Result<u8> {
+        let supplies = self.options.supplies()?;
+        let Some(agent) = self.in_time(instance.start_agent(&supplies)).await? else { return Ok(self.timed_out()) };
+        let mut outcome = self.converse(agent, Start::Attach, &mut Signals::new()?, None).await;
+        if outcome.is_lost && outcome.ending.is_none() {
+            outcome.ending = instance.ending().await;
+        }
+        // gdb itself reports an end that it lives to see.
+        if let Some(ending) = outcome.ending.filter(|_| outcome.is_lost || outcome.is_dying) {
+            report::note(&describe(ending));
+        }
+        self.status(outcome, None)
+    }
+
+    pub async fn run(mut self, runtime: &dyn Runtime, mut launch: Launch) -> Result<u8> {
+        let supplies = self.options.supplies()?;
+        let mut signals = Signals::new()?;
+        let mut run_to = self.memory.first_stop();
+        loop {
+            launch.terminal = self.terminal.size();
+            let starting = tokio::select! {
+                starting = self.in_time(start(runtime, &launch, &supplies)) => starting?,
+                signal = signals.ending() => return Ok(status::killed_by(signal)),
+            };
+            let Some((mut program, agent)) = starting else { return Ok(self.timed_out()) };
+            let start = Start::Held { command: program.command.clone(), run_to, keep: launch.keep };
+            let mut outcome = self.converse(agent, start, &mut signals, Some(&mut program)).await;
+            if outcome.ending.is_none() && (outcome.is_lost || !outcome.has_started) && outcome.signal.is_none() {
+                outcome.ending = program.instance.ending().await;
+            }
+            program.finish(&mut self.terminal, launch.keep && outcome.restart.is_none(), outcome.ending).await?;
+
+            let has_died = outcome.is_lost || outcome.is_dying || !outcome.has_started;
+            if let Some(ending) = outcome.ending.filter(|_| has_died) {
+                let before = if outcome.has_started { "" } else { " before a program to debug was started" };
+                report::note(&format!("{}{before}", describe(ending)));
+                if outcome.has_started && !launch.keep && self.offer_fresh_start(&mut signals).await {
+                    outcome.restart = Some(self.memory.first_stop());
+                }
+            }
+            match outcome.restart.filter(|_| outcome.signal.is_none() && !outcome.has_timed_out) {
+                Some(next) => run_to = next,
+                None => {
+                    let ending = outcome.ending;
+                    return self.status(outcome, ending);
+                }
+            }
+            report::note("starting the program afresh");
+        }
+    }
+
+    /// `None` if the timeout comes first.
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        tokio::select! {
+            result = work => result.map(Some),
+            () = until(self.deadline) => Ok(None),
+        }
+    }
+
+    async fn converse(
+        &mut self,
+        mut agent: Agent,
+        start: Start,
+        signals: &mut Signals,
+        program: Option<&mut RunningProgram>,
+    ) -> Outcome {
+        let console = self.terminal.console();
+        agent.request(Task::Session(SessionRequest {
+            start,
+            process: self.options.process.clone(),
+            toolkit: agent.toolkit().clone(),
+            breakpoints: self.memory.take_breakpoints(),
+            commands: self.memory.commands(),
+            settings: settings::collect(&console, self.memory.history()),
+            console,
+            prefer_client_sources: !self.options.files.sources.is_empty(),
+            client_has_debug_files: self.files.has_debug_files(),
+            timeout: self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
+            max_pause: self.options.max_pause.and_then(|budget| budget.0),
+        }));
+        let outcome = Conversation::new(self, &mut agent, program).run(signals).await;
+        self.terminal.restore();
+        agent.close().await;
+        outcome
+    }
+
+    async fn offer_fresh_start(&mut self, signals: &mut Signals) -> bool {
+        if !matches!(self.terminal.console(), Console::Terminal { .. }) {
+            return false;
+        }
+        tokio::select! {
+            answer = self.terminal.ask("Run it again, with the same breakpoints? [y/N] ") => {
+                ["y", "yes", "r", "run"].contains(&answer.to_lowercase().as_str())
+            }
+            _ = signals.ending() => false,
+            () = until(self.deadline) => false,
+        }
+    }
+
+    fn timed_out(&self) -> u8 {
+        let timeout = humantime::format_duration(self.options.timeout.unwrap_or(Duration::ZERO));
+        report::note(&format!("timed out after {timeout}"));
+        status::TIMED_OUT
+    }
+
+    /// `own_ending` is that of a program whose status is ours.
+    fn status(self, outcome: Outcome, own_ending: Option<Ending>) -> Result<u8> {
+        self.memory.save_history();
+        self.received.finish()?;
+        if let Some(signal) = outcome.signal {
+            return Ok(status::killed_by(signal));
+        }
+        // An agent vanishes with the program, and that is no failure.
+        if let Some(problem) = outcome.problem.filter(|_| !outcome.is_lost || outcome.ending.is_none()) {
+            return Err(problem);
+        }
+        if outcome.has_timed_out {
+            let is_the_timeout = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+            return Ok(if is_the_timeout { self.timed_out() } else { status::TIMED_OUT });
+        }
+        let never_bound = self.options.batch && !self.options.breakpoints.is_empty() && !self.memory.has_bound;
+        if never_bound {
+            report::note("no breakpoint was ever found");
+        }
+        Ok(match own_ending.map(Ending::status) {
+            Some(status @ 1..) => status,
+            _ if never_bound || (self.options.batch && self.memory.has_failed) => status::FAILED,
+            _ => status::SUCCESS,
+        })
+    }
+}
+
+async fn start(runtime: &dyn Runtime, launch: &Launch, supplies: &Supplies) -> Result<(RunningProgram, Agent)> {
+    let program = RunningProgram::new(runtime.start_held(launch, supplies).await?);
+    match program.instance.start_agent(supplies).await {
+        Ok(agent) => Ok((program, agent)),
+        Err(problem) => program.remove().await.and(Err(problem)),
+    }
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn describe(ending: Ending) -> String {
+    match ending {
+        Ending::Exited(status) => format!("the program exited with status {status}"),
+        Ending::Signalled(number) => match nix::sys::signal::Signal::try_from(i32::from(number)) {
+            Ok(signal) => format!("the program was killed by {signal}"),
+            Err(_) => format!("the program was killed by signal {number}"),
+        },
+    }
+}

@@ -1,0 +1,52 @@
+//! Files that the debugger wrote. The target's code could have written them too, so they go into a new folder.
+
+use std::fs::OpenOptions;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use debug_core::{Context, Result};
+
+use crate::report;
+
+#[derive(Default)]
+pub struct ReceivedFiles {
+    folder: Option<PathBuf>,
+    names: std::collections::BTreeSet<String>,
+    failure: Option<io::Error>,
+}
+
+impl ReceivedFiles {
+    pub fn write(&mut self, name: &str, offset: u64, data: &[u8]) {
+        if let Err(error) = self.try_write(name, offset, data) {
+            self.failure.get_or_insert(error);
+        }
+    }
+
+    fn try_write(&mut self, name: &str, offset: u64, data: &[u8]) -> io::Result<()> {
+        let name = report::printable(name).replace(['/', '\n'], "_");
+        let folder = match &self.folder {
+            Some(folder) => folder,
+            None => self.folder.insert(new_folder()?),
+        };
+        // A core holds the program's secrets.
+        let file =
+            OpenOptions::new().write(true).create(true).truncate(offset == 0).mode(0o600).open(folder.join(&name))?;
+        self.names.insert(name);
+        file.write_all_at(data, offset)
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        if let Some(folder) = &self.folder {
+            let paths: Vec<_> = self.names.iter().map(|name| folder.join(name).display().to_string()).collect();
+            report::note(&format!("gdb wrote {}", paths.join(", ")));
+        }
+        let saved = self.failure.as_ref().map_or(Ok(()), Err).context("cannot save a file that gdb wrote");
+        saved.map_err(|problem| problem.hint("start gdbside in a folder that you can write to, on a disk with room"))
+    }
+}
+
+fn new_folder() -> io::Result<PathBuf> {
+    let folder = tempfile::Builder::new().prefix("gdbside-files-").tempdir_in(".")?.keep();
+    Ok(Path::new(folder.file_name().unwrap_or_default()).into())
+}

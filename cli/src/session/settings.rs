@@ -1,0 +1,109 @@
+//! The user's settings for gdb, readline and the terminal, copied into the debugger's home.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use bytes::Bytes;
+use debug_core::protocol::Console;
+
+const MAX_SOURCED: usize = 256;
+
+/// Each file's path is under that home.
+pub fn collect(console: &Console, history: String) -> Vec<(String, Bytes)> {
+    let mut files = Vec::new();
+    if let Some(gdbinit) = gdbinit() {
+        add_script(&mut files, ".gdbinit".into(), &gdbinit);
+    }
+    if let Console::Terminal { term, .. } = console {
+        let inputrc = env::var_os("INPUTRC").map(PathBuf::from).into_iter();
+        let inputrc = inputrc.chain([home().join(".inputrc"), "/etc/inputrc".into()]);
+        files.extend(first_readable(inputrc).map(|text| (".inputrc".into(), text)));
+        files.extend(terminfo(term));
+        files.push((".gdb_history".into(), history.into()));
+    }
+    files
+}
+
+/// Where the history is kept between sessions, for a user who has told gdb to save it.
+pub fn history_file() -> Option<PathBuf> {
+    let saves = |line: &str| {
+        matches!(
+            line.split_whitespace().collect::<Vec<_>>()[..],
+            ["set", "history", "save"] | ["set", "history", "save", "on" | "1"]
+        )
+    };
+    read_script(&gdbinit()?)?.lines().any(saves).then(|| Some(dirs::state_dir()?.join("gdbside/history")))?
+}
+
+fn home() -> PathBuf {
+    dirs::home_dir().unwrap_or_default()
+}
+
+fn gdbinit() -> Option<PathBuf> {
+    let configured = dirs::config_dir().map(|folder| folder.join("gdb/gdbinit"));
+    configured.into_iter().chain([home().join(".gdbinit")]).find(|file| file.is_file())
+}
+
+fn read_script(file: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Adds a gdb script and all that it sources, with each `source` pointed at the copy.
+fn add_script(files: &mut Vec<(String, Bytes)>, place: String, file: &Path) -> Option<()> {
+    let text = read_script(file)?;
+    let own = files.len();
+    files.push((place, Bytes::new()));
+    let mut copy = String::new();
+    for line in text.lines() {
+        let mut redirect = || {
+            let named =
+                line.trim().strip_prefix("source ").filter(|_| file.extension().is_none_or(|kind| kind != "py"))?;
+            let named = named.trim().trim_start_matches("-s ").trim_start_matches("-v ");
+            let sourced =
+                named.strip_prefix("~/").map_or(named.into(), |below| home().join(below)).canonicalize().ok()?;
+            let place = format!("sourced{}", sourced.to_str()?);
+            if !files.iter().any(|(other, _)| *other == place) && files.len() < MAX_SOURCED {
+                add_script(files, place.clone(), &sourced)?;
+            }
+            Some(format!("source ~/{place}"))
+        };
+        copy += &(redirect().unwrap_or_else(|| line.into()) + "\n");
+    }
+    files[own].1 = copy.into();
+    Some(())
+}
+
+fn terminfo(term: &str) -> Option<(String, Bytes)> {
+    let entry = format!("{}/{term}", term.chars().next().filter(|_| !term.contains('/'))?);
+    let listed = ["TERMINFO", "TERMINFO_DIRS"].into_iter().filter_map(env::var_os);
+    let listed: Vec<_> = listed.flat_map(|folders| env::split_paths(&folders).collect::<Vec<_>>()).collect();
+    let usual =
+        [home().join(".terminfo"), "/etc/terminfo".into(), "/lib/terminfo".into(), "/usr/share/terminfo".into()];
+    let description = first_readable(listed.into_iter().chain(usual).map(|folder| folder.join(&entry)))?;
+    Some((format!(".terminfo/{entry}"), description))
+}
+
+fn first_readable(mut files: impl Iterator<Item = PathBuf>) -> Option<Bytes> {
+    files.find_map(|file| fs::read(file).ok()).map(Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sourced_files_travel_once_even_in_a_cycle_saved_on_windows() {
+        let folder = tempfile::tempdir().unwrap();
+        let (first, second) = (folder.path().join("first"), folder.path().join("second"));
+        fs::write(&first, format!("\u{feff}source {}\r\nsource missing\r\n", second.display())).unwrap();
+        fs::write(&second, format!("  source {}", second.display())).unwrap();
+        let mut files = Vec::new();
+        add_script(&mut files, ".gdbinit".into(), &first);
+        let copy = format!("sourced{}", second.display());
+        let expected = [
+            (".gdbinit".into(), format!("source ~/{copy}\nsource missing\n").into()),
+            (copy.clone(), format!("source ~/{copy}\n").into()),
+        ];
+        assert_eq!(files, expected);
+    }
+}

@@ -1,0 +1,125 @@
+//! The debugger's process: starting it, the few things that the agent tells it, and clearing up after it.
+
+mod breakpoint;
+mod console;
+mod near_matches;
+mod observer;
+mod relay;
+mod script;
+mod spawn;
+mod written;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use nix::sys::ptrace;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::process::Stat;
+
+use self::console::Streams;
+pub use self::relay::Relay;
+pub use self::script::Gate;
+use self::script::Script;
+use super::Session;
+use super::files::Files;
+use super::rescue::Journal;
+use super::supervisor::Happening;
+use super::watch::Watch;
+use crate::protocol::SessionEvent;
+use crate::target::{self, Tracee};
+use crate::{Context, Result};
+
+pub struct Debugger {
+    session: Arc<Session>,
+    child: spawn::Child,
+    script: Script,
+    commands: File,
+    relay: Arc<Relay>,
+    journal: Arc<Journal>,
+    _happenings: Sender<Happening>,
+}
+
+impl Debugger {
+    pub fn start(session: &Arc<Session>, files: Files, happenings: Sender<Happening>) -> Result<Self> {
+        let toolkit = spawn::Toolkit::find(session)?;
+        let script = Script::write(session, &toolkit)?;
+        let (ours, theirs) = Streams::open(&session.request.console).context("cannot open the debugger's terminal")?;
+        let commands = ours.commands.try_clone().context("cannot open the debugger's terminal")?;
+        let relay = Relay::start(session, ours, script.steps.clone(), happenings.clone());
+        let journal = Arc::new(Journal::default());
+        let watch = Watch { session: session.clone(), files, relay: relay.clone(), journal: journal.clone() };
+        session.client.event(SessionEvent::Started);
+        let child = spawn::spawn(session, &toolkit, &script.arguments, theirs, watch)?;
+
+        let (pid, rescued, exited) = (child.pid, journal.clone(), happenings.clone());
+        std::thread::spawn(move || exited.send(Happening::Exited(wait(pid, &rescued))));
+        Ok(Self { session: session.clone(), child, script, commands, relay, journal, _happenings: happenings })
+    }
+
+    pub fn set_gate(&self, gate: Gate) {
+        if gate == Gate::Quit {
+            self.relay.set_quitting();
+        }
+        self.script.set_gate(gate);
+    }
+
+    /// Stops the target with a signal that it cannot block and that gdb swallows. False if it was not running.
+    pub fn interrupt(&self) -> bool {
+        let process = &self.session.process;
+        let is_running = |tid: &i32| {
+            let stat = target::parse_proc::<Stat>(format!("/proc/{}/task/{tid}/stat", process.pid));
+            stat.is_ok_and(|stat| !"tTZX".contains(stat.state))
+        };
+        process.status().is_ok_and(|status| status.tracerpid == self.child.pid.as_raw())
+            && target::threads(process.pid).iter().any(is_running)
+            && kill(Pid::from_raw(process.pid), Signal::SIGSTOP).is_ok()
+    }
+
+    pub fn resume_without_breakpoints(&self) {
+        let _ = (&self.commands).write_all(b"-interpreter-exec console disable\n-exec-continue\n");
+    }
+
+    /// gdb answers this by detaching.
+    pub fn terminate(&self) {
+        let _ = kill(self.child.pid, Signal::SIGTERM);
+        // It may have been stopped.
+        let _ = kill(self.child.pid, Signal::SIGCONT);
+    }
+
+    pub fn kill(&self) {
+        let _ = kill(self.child.pid, Signal::SIGKILL);
+    }
+
+    /// Call it once gdb has exited.
+    pub fn repair_target(&self, status: ExitStatus) {
+        if !self.relay.has_detached() || status.code().is_none() {
+            self.journal.restore_threads(self.session.process.pid);
+        }
+    }
+
+    /// Sends the last of gdb's output and its files, which may take long.
+    pub fn send_remains(&self) {
+        self.relay.finish();
+    }
+}
+
+/// Waits for gdb's end, as its tracer. A tracer sees even a killed process stop on its way out, while that still holds
+/// its own tracees: the breakpoints are gone before any thread is let loose.
+fn wait(gdb: Pid, journal: &Journal) -> ExitStatus {
+    let _ = ptrace::seize(gdb, ptrace::Options::PTRACE_O_TRACEEXIT);
+    loop {
+        let tracee = Tracee::wait(gdb.as_raw()).expect("gdb is our child");
+        if tracee.has_ended() || tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
+            journal.restore_code();
+        }
+        if tracee.has_ended() {
+            return ExitStatus::from_raw(tracee.status);
+        }
+        tracee.resume();
+    }
+}

@@ -1,0 +1,144 @@
+//! Starts gdb in its view, with its powers, and under the agent's watch.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::mpsc;
+
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, chdir, chroot, setsid};
+
+use super::console::DebuggerStreams;
+use crate::protocol::{Console, ToolkitSource};
+use crate::session::view::AGENT_ROOT;
+use crate::session::watch::{self, Listener, Watch};
+use crate::session::workspace::{HOME, installed_debugger};
+use crate::session::{Session, View};
+use crate::{Context, Problem, Result, toolkit};
+
+/// Where gdb has the terminal of its second interpreter open.
+pub const OBSERVER: RawFd = 101;
+
+/// Paths are as the debugger names them.
+pub struct Toolkit {
+    pub debugger: PathBuf,
+    /// `None` for a debugger that runs as it was installed.
+    pub folder: Option<PathBuf>,
+}
+
+impl Toolkit {
+    pub fn find(session: &Session) -> Result<Self> {
+        if matches!(session.request.toolkit, ToolkitSource::Installed) && session.view != View::Chroot {
+            return Ok(Self { debugger: installed_debugger()?.path().into(), folder: None });
+        }
+        let folder = session.view.agents(session.workspace.toolkit(&session.request.toolkit)?);
+        Ok(Self { debugger: folder.join("bin/gdb"), folder: Some(folder) })
+    }
+}
+
+pub struct Child {
+    pub pid: Pid,
+    /// The thread that started gdb ends when this is dropped, and gdb is then sent SIGTERM.
+    _parent: mpsc::Sender<()>,
+}
+
+pub fn spawn(
+    session: &Session,
+    toolkit: &Toolkit,
+    arguments: &[String],
+    streams: DebuggerStreams,
+    mut watch: Watch,
+) -> Result<Child> {
+    let mut command = command(session, toolkit, streams).context("cannot prepare the debugger")?;
+    command.args(arguments);
+    let rules = watch::rules(session.view);
+
+    // A filter binds the thread that installs it and all that this starts, so the watch needs a thread made before.
+    let (hand_over, listener) = mpsc::channel::<Listener>();
+    std::thread::spawn(move || listener.recv().map(|listener| listener.serve(|call| watch.answer(call))));
+    let (report, outcome) = mpsc::channel();
+    let (parent, dismissed) = mpsc::channel();
+    std::thread::spawn(move || {
+        let started = Listener::install(&rules).map_err(no_watch).and_then(|listener| {
+            let _ = hand_over.send(listener);
+            command.spawn().context("cannot start gdb")
+        });
+        // gdb's ends of its streams must close with it.
+        drop(command);
+        let _ = report.send(started.map(|child| Pid::from_raw(child.id() as i32)));
+        let _ = dismissed.recv();
+    });
+    Ok(Child { pid: outcome.recv().expect("the thread reports")?, _parent: parent })
+}
+
+fn no_watch(error: Errno) -> Problem {
+    Problem::caused("cannot watch over the debugger with seccomp", &error)
+        .hint("debugger sessions need Linux 5.9 or newer, and a runtime that allows seccomp notifications")
+}
+
+fn command(session: &Session, toolkit: &Toolkit, streams: DebuggerStreams) -> std::io::Result<Command> {
+    let DebuggerStreams { stdin, stdout, stderr, observer } = streams;
+    let mut command = Command::new(&toolkit.debugger);
+    if toolkit.folder.is_some() {
+        command.env_clear();
+    }
+    command
+        .envs(environment(session, toolkit))
+        .env_remove("DEBUGINFOD_URLS")
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr);
+
+    let targets_root = std::ffi::CString::new(format!("/proc/{}/root", session.process.pid))?;
+    let agents_root = (session.view == View::Chroot).then(|| File::open("/")).transpose()?;
+    let has_terminal = matches!(session.request.console, Console::Terminal { .. });
+    let capabilities = session.powers.capabilities;
+    let enter = move || {
+        // SAFETY: neither call takes a pointer, and nothing else in this process uses these two numbers.
+        let inherit = |from: RawFd, to| Errno::result(unsafe { libc::dup2(from, to) });
+        setsid()?;
+        if has_terminal {
+            // SAFETY: as above.
+            Errno::result(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) })?;
+        }
+        inherit(observer.as_raw_fd(), OBSERVER)?;
+        if let Some(agents_root) = &agents_root {
+            inherit(agents_root.as_raw_fd(), AGENT_ROOT)?;
+            chroot(targets_root.as_c_str())?;
+        }
+        chdir(c"/")?;
+        capabilities.keep_only()?;
+        Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
+    };
+    // SAFETY: it makes nothing but system calls.
+    unsafe { command.pre_exec(enter) };
+    Ok(command)
+}
+
+fn environment(session: &Session, toolkit: &Toolkit) -> HashMap<&'static str, String> {
+    let home = session.view.agents(session.workspace.path(HOME)).display().to_string();
+    let term = match &session.request.console {
+        Console::Terminal { term, .. } => term,
+        _ => "dumb",
+    };
+    let mut variables = HashMap::from([
+        ("TERM", term.into()),
+        ("TERMINFO", format!("{home}/.terminfo")),
+        ("XDG_CACHE_HOME", format!("{home}/.cache")),
+        ("HOME", home),
+        // Python would leave these in the target, beside its pretty printers.
+        ("PYTHONDONTWRITEBYTECODE", "1".into()),
+    ]);
+    if let Some(folder) = toolkit.folder.as_ref().map(|folder| folder.display().to_string()) {
+        let targets = session.process.environment().unwrap_or_default().remove("PATH");
+        let path = targets.filter(|_| session.view == View::Chroot).unwrap_or("/usr/bin:/bin".into());
+        variables.extend([("PATH", format!("{folder}/bin:{path}")), ("LANG", "C.UTF-8".into())]);
+        variables.extend(toolkit::environment(&folder));
+    }
+    variables
+}

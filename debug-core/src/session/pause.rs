@@ -1,0 +1,56 @@
+//! Counts how long the target has been kept from running, against `--max-pause`.
+
+use std::time::{Duration, Instant};
+
+pub struct PauseClock {
+    budget: Option<Duration>,
+    used: Duration,
+    is_paused: bool,
+    since: Instant,
+}
+
+impl PauseClock {
+    pub fn paused_at(now: Instant, budget: Option<Duration>) -> Self {
+        Self { budget, used: Duration::ZERO, is_paused: true, since: now }
+    }
+
+    pub fn set_paused(&mut self, now: Instant, is_paused: bool) {
+        let elapsed = now - self.since;
+        match (self.is_paused, is_paused) {
+            (true, false) => self.used += elapsed,
+            // A step is no relief to whoever waits for the program; only a good run is.
+            (false, true) if self.budget.is_some_and(|budget| elapsed >= budget / 2) => self.used = Duration::ZERO,
+            (false, true) => {}
+            _ => return,
+        }
+        (self.is_paused, self.since) = (is_paused, now);
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.since.checked_add(self.budget.filter(|_| self.is_paused)?.saturating_sub(self.used))
+    }
+
+    /// Gives the next pause the whole budget.
+    pub fn forgive(&mut self, now: Instant) {
+        (self.used, self.since) = (Duration::ZERO, now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stepping_does_not_renew_the_budget_but_running_does() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut clock = PauseClock::paused_at(start, Some(Duration::from_secs(20)));
+        clock.set_paused(at(15), false);
+        assert_eq!(clock.deadline(), None);
+        clock.set_paused(at(16), true);
+        assert_eq!(clock.deadline(), Some(at(21)));
+        clock.set_paused(at(17), false);
+        clock.set_paused(at(30), true);
+        assert_eq!(clock.deadline(), Some(at(50)));
+    }
+}

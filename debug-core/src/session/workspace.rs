@@ -1,0 +1,79 @@
+//! The debugger's own folder, outside the target. The target's code can write here too, so the agent treats it as
+//! someone else's root.
+
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::protocol::{SessionRequest, ToolkitSource};
+use crate::root::Root;
+use crate::toolkit::{DebuggerPayload, Payload};
+use crate::{Context, Problem, Result};
+
+pub const HOME: &str = "home";
+/// The working directory. What the debugger leaves in it goes back to the user.
+pub const WRITTEN: &str = "files";
+pub const DEBUG_FILES: &str = "debug";
+pub const SOURCES: &str = "sources";
+pub const MIRROR: &str = "root";
+pub const SCRIPTS: &str = "scripts";
+
+pub struct Workspace {
+    folder: TempDir,
+    pub root: Root,
+}
+
+impl Workspace {
+    pub fn new(request: &SessionRequest) -> Result<Self> {
+        let make = || {
+            std::fs::create_dir_all("/tmp")?;
+            // Not TMPDIR: gdb's commands cannot quote every path.
+            let private = Permissions::from_mode(0o700);
+            let folder = tempfile::Builder::new().prefix("gdbside-").permissions(private).tempdir_in("/tmp")?;
+            let root = Root::new(folder.path())?;
+            [HOME, WRITTEN, DEBUG_FILES, SOURCES, MIRROR].into_iter().try_for_each(|name| root.create_folders(name))?;
+            std::io::Result::Ok(Self { folder, root })
+        };
+        let workspace = make().context("cannot make the debugger's folder in /tmp")?;
+        for (path, contents) in &request.settings {
+            workspace.write(Path::new(HOME).join(path), contents)?;
+        }
+        Ok(workspace)
+    }
+
+    /// Threads that still refer to the session would keep a destructor from running.
+    pub fn remove(&self) {
+        let _ = std::fs::remove_dir_all(self.folder.path());
+    }
+
+    pub fn path(&self, below: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(below)
+    }
+
+    pub fn write(&self, below: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.path(&below);
+        let written = self.root.create(below, 0o644).and_then(|mut file| file.write_all(contents.as_ref()));
+        written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
+    }
+
+    /// The folder of a toolkit that runs in any root. An installed debugger is laid out as one.
+    pub fn toolkit(&self, source: &ToolkitSource) -> Result<PathBuf> {
+        match source {
+            ToolkitSource::Packed(folder) => Ok(folder.into()),
+            ToolkitSource::Installed => {
+                let folder = self.path("toolkit");
+                installed_debugger()?.manifest()?.link_into(&folder).context("cannot lay out the toolkit")?;
+                Ok(folder)
+            }
+        }
+    }
+}
+
+pub fn installed_debugger() -> Result<DebuggerPayload> {
+    DebuggerPayload::find().ok_or_else(|| {
+        Problem::new("there is no `gdb` on the PATH").hint("install gdb, or name an image that has it with `--toolkit`")
+    })
+}
