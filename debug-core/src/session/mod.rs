@@ -10,6 +10,7 @@ mod pause;
 mod powers;
 mod rescue;
 mod supervisor;
+mod thread_db;
 mod view;
 mod watch;
 mod workspace;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::powers::Powers;
+use self::thread_db::ThreadDb;
 use self::view::View;
 use self::workspace::Workspace;
 use crate::agent::Client;
@@ -113,8 +115,6 @@ fn limits_of_view(session: &Session) -> Option<String> {
              its pretty printers are not loaded, and {lost}"
         ));
     }
-    let is_glibc = |module: &&Module| module.name() == "libc.so.6" || module.name().starts_with("libc-2.");
-    let libc = session.modules.iter().find(is_glibc)?;
-    let has_thread_db = session.root.exists(libc.path.with_file_name("libthread_db.so.1"));
-    (!has_thread_db).then(|| format!("the target has no libthread_db: all threads are listed, but {lost}"))
+    matches!(ThreadDb::choose(session), ThreadDb::Substitute)
+        .then(|| format!("the target has no libthread_db: all threads are listed, but {lost}"))
 }

@@ -1,14 +1,13 @@
 //! gdb's settings. The user's gdbinit is read between the defaults, which it may change, and the essentials.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::marker::{Marker, RESTARTS};
 use crate::protocol::Start;
 use crate::session::gdb::spawn::{OBSERVER, Toolkit};
+use crate::session::thread_db::ThreadDb;
 use crate::session::workspace::{DEBUG_FILES, HOME, MIRROR, SCRIPTS, WRITTEN};
 use crate::session::{Session, View};
-use crate::target::Module;
 
 /// Hides what follows until the defaults: the new interpreter's greeting, and the complaint of a gdb without Python.
 pub fn quiet() -> String {
@@ -42,10 +41,10 @@ set print inferior-events off
 pub fn essentials(session: &Session, toolkit: &Toolkit) -> String {
     let (scripts, debug_files, home) = (own(session, SCRIPTS), own(session, DEBUG_FILES), own(session, HOME));
     let root = if matches!(session.view, View::Mirror { .. }) { own(session, MIRROR) } else { String::new() };
-    let (safe_path, thread_db) = if session.view.runs_targets_code() {
-        ("/", format!("$pdir:{}{scripts}", libc_folders(session, &root)))
-    } else {
-        (scripts.as_str(), scripts.clone())
+    let safe_path = if session.view.runs_targets_code() { "/" } else { &scripts };
+    let thread_db = match ThreadDb::choose(session) {
+        ThreadDb::Targets(folder) => plain(&folder).map_or(scripts.clone(), |folder| format!("{root}{folder}")),
+        ThreadDb::Substitute | ThreadDb::Own => scripts.clone(),
     };
     let mut text = format!(
         "set sysroot {root}/
@@ -85,16 +84,6 @@ end
         text += &format!("set $_gdbside_printers = \"{}\"\n", printers.display());
     }
     text + &replaced_commands(&session.request.start)
-}
-
-/// gdb's `$pdir` is the folder of libpthread, which a newer glibc no longer loads. A held program has only its loader.
-fn libc_folders(session: &Session, root: &str) -> String {
-    let is_glibc = |module: &&Module| {
-        ["libc.so.6", "libc-2.", "ld-linux", "ld-2."].iter().any(|name| module.name().starts_with(name))
-    };
-    let folders: BTreeSet<_> =
-        session.modules.iter().filter(is_glibc).filter_map(|module| plain(module.path.parent()?)).collect();
-    folders.into_iter().map(|folder| format!("{root}{folder}:")).collect()
 }
 
 /// The target chose this path, so it goes into a command only if it can be nothing but one folder of a list.
