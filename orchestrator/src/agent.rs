@@ -1,14 +1,24 @@
 //! An agent that a runtime has started, from the client's side.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use debug_core::protocol::link::{self, Lost, Reader, Receiver, Sender, Writer};
-use debug_core::protocol::{Request, Site, Task, ToAgent, ToClient, ToolkitSource, VERSION};
+use debug_core::protocol::{Channel, Request, Site, Task, ToAgent, ToClient, ToolkitSource, VERSION};
 use debug_core::{Problem, Result};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use tokio_util::io::StreamReader;
 
 /// Longer than the agent's own, so that the target is free again by the time the user hears of a silent link.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+const LAST_WORDS_BYTES: usize = 4096;
+
+/// All that a sidecar can use: to trace, to enter the target's view, to become its user and to stop it.
+pub(crate) const CAPABILITIES: [&str; 6] = ["SYS_PTRACE", "SYS_CHROOT", "DAC_OVERRIDE", "SETUID", "SETGID", "KILL"];
 
 /// What carries an agent: a container, an exec or a child process.
 #[async_trait]
@@ -19,6 +29,33 @@ pub(crate) trait Carrier: Send + Sync {
     /// Called once the stream is closed. The agent then exits by itself, and must never be killed: it may still be
     /// letting go of the target.
     async fn release(&self);
+}
+
+/// Parts the output of an agent that needs no releasing into its stream and its last words.
+pub(crate) fn split_output(output: BoxStream<'static, (Channel, Bytes)>) -> (Reader, Box<dyn Carrier>) {
+    let words = Words::default();
+    let heard = words.clone();
+    let stream = output.filter_map(move |(channel, piece)| {
+        if channel == Channel::Stderr {
+            let mut words = heard.0.lock().expect("no holder panics");
+            let room = LAST_WORDS_BYTES - words.len();
+            words.extend(piece.iter().take(room));
+        }
+        std::future::ready((channel == Channel::Stdout).then_some(std::io::Result::Ok(piece)))
+    });
+    (Box::pin(StreamReader::new(stream)), Box::new(words))
+}
+
+#[derive(Clone, Default)]
+struct Words(Arc<Mutex<Vec<u8>>>);
+
+#[async_trait]
+impl Carrier for Words {
+    async fn last_words(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().expect("no holder panics")).into_owned()
+    }
+
+    async fn release(&self) {}
 }
 
 pub struct Agent {

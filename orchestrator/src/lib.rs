@@ -3,26 +3,46 @@
 //! This crate knows engines and clusters. It knows nothing of ELF or gdb, and prints nothing.
 
 mod agent;
+mod docker;
+pub mod janitor;
 mod launch;
 mod local;
+mod pack;
 mod progress;
 mod runtime;
 mod target;
+mod terminal;
 
 use std::sync::Arc;
 
-use debug_core::{Problem, Result};
+use debug_core::Result;
+use debug_core::protocol::Ending;
 
 pub use self::agent::Agent;
+pub use self::docker::{Engine, Leftover};
 pub use self::launch::{ContainerOptions, Launch, Pull, Subject};
+pub use self::pack::cache_folder;
 pub use self::progress::{Meter, Progress};
 pub use self::runtime::{Held, Instance, Program, Runtime, Supplies, Toolkit};
 pub use self::target::Target;
 
 /// Connects to whatever runs `target`. For an image, give it as a container.
-pub async fn runtime_for(target: &Target, _progress: Arc<dyn Progress>) -> Result<Arc<dyn Runtime>> {
+pub async fn runtime_for(target: &Target, progress: Arc<dyn Progress>) -> Result<Arc<dyn Runtime>> {
     match target {
         Target::Process(_) => Ok(Arc::new(local::Local)),
-        Target::Container(_) => Err(Problem::new("this build has no container runtime")),
+        Target::Container(_) => Ok(Arc::new(Engine::connect(progress).await?)),
+    }
+}
+
+/// Twelve hexadecimal digits that make a name unique.
+fn random_word() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// Engines and kubelets report a signal as a shell does.
+fn ending_of(status: i64) -> Ending {
+    match status as u8 {
+        status @ 129..=192 => Ending::Signalled(status - 128),
+        status => Ending::Exited(status),
     }
 }

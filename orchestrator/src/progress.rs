@@ -12,3 +12,20 @@ pub trait Meter: Send + Sync {
 
     fn set_count(&self, done: u64, total: u64);
 }
+
+/// For work that nobody watches.
+pub(crate) struct Silent;
+
+impl Progress for Silent {
+    fn note(&self, _: &str) {}
+
+    fn begin(&self, _: &str) -> Box<dyn Meter> {
+        Box::new(Self)
+    }
+}
+
+impl Meter for Silent {
+    fn set_bytes(&self, _: u64, _: u64) {}
+
+    fn set_count(&self, _: u64, _: u64) {}
+}

@@ -1,6 +1,7 @@
 //! One file for each subcommand: its arguments, and a `run` that returns the exit status.
 
 mod attach;
+mod clean;
 mod completions;
 mod run;
 
@@ -16,11 +17,16 @@ pub enum Command {
     Run(Box<run::Run>),
     /// Debug a running program, and leave it running
     Attach(attach::Attach),
+    /// Remove leftovers and packed toolkits
+    Clean(clean::Clean),
     /// Print completions for a shell
     Completions(completions::Completions),
     /// What runs in the sidecar
     #[command(hide = true)]
     Agent,
+    /// What tidies up after a client that was killed
+    #[command(hide = true)]
+    Janitor,
 }
 
 impl Command {
@@ -28,6 +34,11 @@ impl Command {
         match self {
             Self::Run(command) => runtime.block_on(command.run()),
             Self::Attach(command) => runtime.block_on(command.run()),
+            Self::Clean(command) => runtime.block_on(command.run()),
+            Self::Janitor => {
+                runtime.block_on(orchestrator::janitor::serve());
+                Ok(status::SUCCESS)
+            }
             Self::Completions(command) => command.run(),
             Self::Agent => debug_core::agent::serve(runtime.handle()).map(|()| status::SUCCESS),
         }

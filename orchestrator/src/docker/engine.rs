@@ -1,0 +1,131 @@
+//! A connection to an engine, and its failures in the user's words.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bollard::errors::Error;
+use bollard::models::ContainerSummary;
+use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
+use bollard::{API_DEFAULT_VERSION, Docker, KnownHosts, SshOptions};
+use debug_core::{Problem, Result};
+use tokio::sync::Mutex;
+
+use super::endpoint::Endpoint;
+use crate::Progress;
+
+/// An upload is answered only when it has ended.
+const TIMEOUT_SECONDS: u64 = 1800;
+const OLDEST_API: (u32, u32) = (1, 41);
+
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) api: Docker,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) progress: Arc<dyn Progress>,
+    /// Held while packing or pulling, so that many sidecars that start together do it once.
+    pub(super) stocking: Arc<Mutex<()>>,
+}
+
+impl Engine {
+    /// Connects to the engine that `docker` would use.
+    pub async fn connect(progress: Arc<dyn Progress>) -> Result<Self> {
+        Self::connect_to(Endpoint::choose()?, progress).await
+    }
+
+    pub(super) async fn connect_to(endpoint: Endpoint, progress: Arc<dyn Progress>) -> Result<Self> {
+        let api = open(&endpoint).await.map_err(|error| unreachable(&endpoint, &error))?;
+        Ok(Self { api, endpoint, progress, stocking: Arc::default() })
+    }
+
+    /// Says that `what` failed, or that the engine cannot be reached at all.
+    pub(crate) fn problem(&self, what: impl std::fmt::Display, error: Error) -> Problem {
+        match error {
+            Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message } => {
+                Problem::new(format!("{what}: {}", message.trim()))
+            }
+            Error::HyperLegacyError { .. } | Error::RequestTimeoutError => unreachable(&self.endpoint, &error),
+            _ => Problem::caused(format!("{what} on {}", self.endpoint), &error),
+        }
+    }
+
+    /// Refuses an engine that cannot run our sidecars.
+    pub(crate) async fn check_fitness(&self) -> Result<()> {
+        let version = self.api.version().await.map_err(|error| self.problem("cannot read the version", error))?;
+        let [api, system, cpu] = [version.api_version, version.os, version.arch].map(Option::unwrap_or_default);
+        let number = api.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+        if number < Some(OLDEST_API) {
+            return Err(Problem::new(format!("{} speaks API {api}, and gdbside needs 1.41", self.endpoint))
+                .hint("upgrade it to Docker 20.10, Podman 4 or later"));
+        }
+        if (&*system, &*cpu) != ("linux", "amd64") {
+            return Err(Problem::new(format!("{} runs {system}/{cpu}, and gdbside linux/amd64", self.endpoint))
+                .hint("choose an x86-64 Linux engine with DOCKER_HOST or `docker context use`"));
+        }
+        Ok(())
+    }
+
+    /// The containers, in any state, that have all these labels: `KEY` or `KEY=VALUE`.
+    pub(crate) async fn labelled(&self, labels: &[String]) -> Result<Vec<ContainerSummary>> {
+        let filters = Some(HashMap::from([("label".to_owned(), labels.to_vec())]));
+        let options = ListContainersOptions { all: true, filters, ..Default::default() };
+        self.api.list_containers(Some(options)).await.map_err(|error| self.problem("cannot list containers", error))
+    }
+
+    /// Removes a container with its anonymous volumes. Without `force`, one that runs is refused.
+    pub(crate) async fn remove_container(&self, id: &str, force: bool) -> Result<(), Error> {
+        let options = RemoveContainerOptions { force, v: true, ..Default::default() };
+        self.api.remove_container(id, Some(options)).await.or_else(absent_is_fine)
+    }
+
+    pub(super) async fn remove_volume(&self, name: &str) -> Result<(), Error> {
+        let options = None::<bollard::query_parameters::RemoveVolumeOptions>;
+        self.api.remove_volume(name, options).await.or_else(absent_is_fine)
+    }
+}
+
+pub(crate) fn is_absent(error: &Error) -> bool {
+    matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
+}
+
+fn absent_is_fine(error: Error) -> Result<(), Error> {
+    if is_absent(&error) { Ok(()) } else { Err(error) }
+}
+
+async fn open(Endpoint { host, tls, .. }: &Endpoint) -> Result<Docker, Error> {
+    let (timeout, version) = (TIMEOUT_SECONDS, API_DEFAULT_VERSION);
+    let remote = match (host.split_once("://"), tls) {
+        (Some(("tcp" | "https", _)), Some(folder)) => {
+            let [key, certificate, authority] = ["key.pem", "cert.pem", "ca.pem"].map(|file| folder.join(file));
+            Docker::connect_with_ssl(host, &key, &certificate, &authority, timeout, version)?
+        }
+        (Some(("tcp", _)), None) => Docker::connect_with_http(host, timeout, version)?,
+        (Some(("ssh", _)), _) => {
+            // The library would otherwise trust any host that it has not seen before.
+            let options = SshOptions::new().with_known_hosts_check(KnownHosts::Strict);
+            Docker::connect_with_ssh_options(host, timeout, version, options)?
+        }
+        // Asking for the version makes the engine run several programs. Unversioned requests get its own.
+        _ => return Ok(Docker::connect_with_host(host)?.with_timeout(std::time::Duration::from_secs(timeout))),
+    };
+    let patience = std::time::Duration::from_secs(20);
+    tokio::time::timeout(patience, remote.negotiate_version()).await.unwrap_or(Err(Error::RequestTimeoutError))
+}
+
+fn unreachable(endpoint: &Endpoint, error: &Error) -> Problem {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |&error| error.source());
+    let cause = match error {
+        Error::SocketNotFoundError(_) => "there is no such socket".to_owned(),
+        _ => causes.last().map(ToString::to_string).unwrap_or_default(),
+    };
+    let hint = match endpoint.host.split_once("://") {
+        Some(("ssh", _)) => format!("check that `ssh {} docker version` works with no prompt", endpoint.host),
+        Some(("unix", _)) if cause.contains("Permission denied") => {
+            "join the group that owns the socket (`sudo usermod -aG docker $USER`), and log in again".into()
+        }
+        _ if endpoint.origin.is_some() => "check that it runs, and that `docker version` reaches it".into(),
+        _ => "start Docker, or Podman's socket (`systemctl --user start podman.socket`); \
+              `pid/N` debugs a process with no engine"
+            .into(),
+    };
+    Problem::new(format!("cannot reach {endpoint}: {}", cause.trim())).hint(hint)
+}

@@ -1,0 +1,42 @@
+//! Docker and Podman, through Docker's API.
+
+mod attach;
+mod base;
+mod chore;
+mod clean;
+mod container;
+mod endpoint;
+mod engine;
+mod held;
+mod labels;
+mod options;
+mod program;
+mod pull;
+mod sidecar;
+mod store;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use debug_core::{Problem, Result};
+
+pub(crate) use self::chore::Chore;
+pub use self::clean::Leftover;
+use self::container::Container;
+pub use self::engine::Engine;
+use crate::{Held, Instance, Launch, Runtime, Subject, Supplies, Target};
+
+#[async_trait]
+impl Runtime for Engine {
+    async fn resolve(&self, target: &Target) -> Result<Vec<Arc<dyn Instance>>> {
+        Ok(vec![Arc::new(Container::find(self, &target.to_string()).await?)])
+    }
+
+    async fn start_held(&self, launch: &Launch, supplies: &Supplies) -> Result<Held> {
+        match &launch.subject {
+            Subject::Image(image) => held::start_image(self, image, launch, supplies).await,
+            Subject::Described(target) => Err(Problem::new(format!("container `{target}` cannot be started again"))
+                .hint("use `gdbside attach` on it, or `gdbside run` on its image")),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A payload on its way to an engine or a cluster: its name by content, and its files as a tar.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use debug_core::toolkit::{Manifest, Payload};
+use debug_core::{Context, Result};
+use futures_util::Stream;
+use sha2::{Digest, Sha256};
+use tokio::sync::mpsc;
+
+const PIECE_BYTES: usize = 256 << 10;
+
+pub struct Pack {
+    /// Such as `gdb-3f2a9c0d11e84b67`. The same files have the same name on every machine.
+    pub name: String,
+    pub bytes: u64,
+    manifest: Arc<Manifest>,
+}
+
+impl Pack {
+    /// The name that `read` gave last time, if the payload cannot have changed since. Hashes none of its files.
+    pub fn remembered_name(payload: &dyn Payload) -> Option<String> {
+        std::fs::read_to_string(memo(payload)?).ok()
+    }
+
+    pub async fn read(payload: Arc<dyn Payload>) -> Result<Self> {
+        tokio::task::spawn_blocking(move || {
+            let memo = memo(&*payload);
+            let manifest = payload.manifest()?;
+            let mut hash = Sha256::new();
+            write_tar(&manifest, Path::new(""), &mut hash)
+                .with_context(|| format!("cannot read the files of {}", payload.name()))?;
+            let name = format!("{}-{}", payload.name(), hex::encode(&hash.finalize()[..8]));
+            // Without a writable cache, each start hashes again.
+            let _ = memo.map(|memo| remember(&memo, &name));
+            Ok(Self { name, bytes: manifest.bytes(), manifest: Arc::new(manifest) })
+        })
+        .await
+        .expect("packing does not panic")
+    }
+
+    /// A tar that holds the files below the relative path `folder`. It is made as it is read.
+    pub fn tar(&self, folder: &str) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
+        let (sender, mut pieces) = mpsc::channel(4);
+        let (manifest, folder) = (self.manifest.clone(), PathBuf::from(folder));
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = write_tar(&manifest, &folder, Pieces(&sender)) {
+                let _ = sender.blocking_send(Err(error));
+            }
+        });
+        futures_util::stream::poll_fn(move |context| pieces.poll_recv(context))
+    }
+}
+
+/// Where names are remembered.
+pub fn cache_folder() -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join("gdbside/packs"))
+}
+
+fn memo(payload: &dyn Payload) -> Option<PathBuf> {
+    let key = Sha256::digest(payload.fingerprint().ok()?);
+    Some(cache_folder()?.join(format!("{}-{}", payload.name(), hex::encode(&key[..16]))))
+}
+
+fn remember(memo: &Path, name: &str) -> io::Result<()> {
+    let folder = memo.parent().expect("a memo is in the cache folder");
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(name.as_bytes())?;
+    file.persist(memo)?;
+    Ok(())
+}
+
+fn write_tar(manifest: &Manifest, folder: &Path, destination: impl Write) -> io::Result<()> {
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(PIECE_BYTES, destination));
+    manifest.write_tar(folder, &mut archive)?;
+    archive.into_inner()?.flush()
+}
+
+struct Pieces<'a>(&'a mpsc::Sender<io::Result<Bytes>>);
+
+impl Write for Pieces<'_> {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(Bytes::copy_from_slice(piece))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
