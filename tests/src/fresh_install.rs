@@ -29,13 +29,16 @@ impl FreshInstall {
         Gdbside::new(&folder.join("gdbside"), arguments).env("PATH", path).env("XDG_CACHE_HOME", folder.join("cache"))
     }
 
-    /// Removes the toolkit that was packed. A session on `target` shows which image that is.
+    /// Removes the toolkit that was packed. A session on `target` shows which volumes hold it.
     pub fn uninstall(self, target: &Container) {
         let mut session = self.gdbside(&["attach", target.name(), "--ex", "p 1"]).spawn();
         session.expect("$1 = 1");
-        let image = docker(&["inspect", "--format", "{{.Image}}", &target.sidecars()[0]]);
+        let volumes = docker(&["inspect", "--format", "{{range .Mounts}}{{.Name}} {{end}}", &target.sidecars()[0]]);
         session.finish().succeeds();
         target.assert_released();
-        docker(&["rmi", &image]);
+        for files in volumes.split_whitespace() {
+            let (seal, _) = files.rsplit_once('-').expect("its seal's name, and a random word");
+            docker(&["volume", "rm", seal, files]);
+        }
     }
 }
