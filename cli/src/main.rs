@@ -1,6 +1,7 @@
 //! The command line: arguments in, results on stdout, everything else on stderr.
 
 mod commands;
+mod example;
 mod files;
 mod options;
 mod report;

@@ -1,10 +1,16 @@
 //! A program to start held, as the user described it.
 
+use std::sync::Arc;
+
 use debug_core::protocol::WindowSize;
+use debug_core::toolkit::Payload;
 
 use crate::Target;
 
-#[derive(Clone, Debug)]
+/// Where the program's container has the files of [`Subject::Files`].
+pub const FILES_FOLDER: &str = "/app";
+
+#[derive(Clone)]
 pub struct Launch {
     pub subject: Subject,
     /// Replaces the subject's own command, unless it is empty.
@@ -16,9 +22,11 @@ pub struct Launch {
     pub keep: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Subject {
     Image(String),
+    /// Files of this machine, in an otherwise empty container.
+    Files(Arc<dyn Payload>),
     /// Something that says how it is started, such as a Compose service.
     Described(Target),
 }

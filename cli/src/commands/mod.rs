@@ -3,6 +3,7 @@
 mod attach;
 mod clean;
 mod completions;
+mod demo;
 mod run;
 
 use clap::Subcommand;
@@ -13,6 +14,8 @@ use crate::status;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Build a small example, start it in a container and stop at a breakpoint
+    Demo(demo::Demo),
     /// Start a program in a container, held before its first instruction, and debug it
     Run(Box<run::Run>),
     /// Debug a running program, and leave it running
@@ -32,6 +35,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, runtime: &Runtime) -> Result<u8> {
         match self {
+            Self::Demo(command) => runtime.block_on(command.run()),
             Self::Run(command) => runtime.block_on(command.run()),
             Self::Attach(command) => runtime.block_on(command.run()),
             Self::Clean(command) => runtime.block_on(command.run()),

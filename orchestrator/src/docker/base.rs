@@ -23,15 +23,19 @@ impl Engine {
         body.image = Some(IMAGE.into());
         let created = match self.create(planned, body.clone()).await {
             Err(error) if is_absent(&error) => {
-                let archive = bollard::body_full(archive().context("cannot make the sidecar's image")?.into());
-                let loading = self.api.import_image(ImportImageOptions::default(), archive, None);
-                let loaded = loading.try_collect::<Vec<_>>().await;
-                loaded.map_err(|error| self.problem("cannot load the sidecar's image", error))?;
+                self.load_base().await?;
                 self.create(planned, body).await
             }
             other => other,
         };
         created.map_err(|error| self.problem("cannot create the sidecar", error))
+    }
+
+    pub(super) async fn load_base(&self) -> Result<()> {
+        let archive = bollard::body_full(archive().context("cannot make the sidecar's image")?.into());
+        let loading = self.api.import_image(ImportImageOptions::default(), archive, None);
+        let loaded = loading.try_collect::<Vec<_>>().await;
+        loaded.map(drop).map_err(|error| self.problem("cannot load the sidecar's image", error))
     }
 }
 

@@ -1,19 +1,37 @@
 //! Starts a container with the holder in front of its own entrypoint.
 
-use bollard::models::{ContainerCreateBody, ImageConfig};
-use debug_core::toolkit::HOLDER;
+use std::sync::Arc;
+
+use bollard::models::{ContainerCreateBody, ImageConfig, Mount};
+use debug_core::toolkit::{HOLDER, Payload};
 use debug_core::{Problem, Result};
 
 use super::chore::Planned;
 use super::container::Container;
 use super::labels::role;
-use super::{Engine, options, program};
-use crate::{Held, Launch, Supplies};
+use super::{Engine, base, options, program};
+use crate::{FILES_FOLDER, Held, Launch, Supplies};
 
 /// Where the program's container sees the agent's volume. The sidecar's own folder must not exist there.
 pub const HOLDER_FOLDER: &str = "/.gdbside";
 
-pub async fn start_image(engine: &Engine, image: &str, launch: &Launch, supplies: &Supplies) -> Result<Held> {
+pub async fn start_files(
+    engine: &Engine,
+    files: &Arc<dyn Payload>,
+    launch: &Launch,
+    supplies: &Supplies,
+) -> Result<Held> {
+    let (stored, ()) = tokio::try_join!(engine.stock_payloads(vec![files.clone()]), engine.load_base())?;
+    start_image(engine, base::IMAGE, Some(stored[0].mount(FILES_FOLDER, true)), launch, supplies).await
+}
+
+pub async fn start_image(
+    engine: &Engine,
+    image: &str,
+    files: Option<Mount>,
+    launch: &Launch,
+    supplies: &Supplies,
+) -> Result<Held> {
     let mut body = attachable(launch.terminal.is_some());
     options::apply(&launch.options, &mut body)?;
     let (details, stored) = tokio::try_join!(engine.image(image, launch.options.pull), engine.stock(supplies))?;
@@ -28,7 +46,7 @@ pub async fn start_image(engine: &Engine, image: &str, launch: &Launch, supplies
     body.entrypoint = Some(behind_holder(entrypoint));
     body.cmd = Some(command);
     let host = body.host_config.get_or_insert_default();
-    host.mounts.get_or_insert_default().push(stored[0].mount(HOLDER_FOLDER, true));
+    host.mounts.get_or_insert_default().extend(files.into_iter().chain([stored[0].mount(HOLDER_FOLDER, true)]));
     host.privileged = Some(supplies.privileged);
     host.auto_remove = Some(!launch.keep);
 

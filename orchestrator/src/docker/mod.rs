@@ -34,7 +34,8 @@ impl Runtime for Engine {
 
     async fn start_held(&self, launch: &Launch, supplies: &Supplies) -> Result<Held> {
         match &launch.subject {
-            Subject::Image(image) => held::start_image(self, image, launch, supplies).await,
+            Subject::Image(image) => held::start_image(self, image, None, launch, supplies).await,
+            Subject::Files(files) => held::start_files(self, files, launch, supplies).await,
             Subject::Described(target) => Err(Problem::new(format!("container `{target}` cannot be started again"))
                 .hint("use `gdbside attach` on it, or `gdbside run` on its image")),
         }

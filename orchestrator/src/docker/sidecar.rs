@@ -65,6 +65,13 @@ fn describe(target: &ContainerInspectResponse, stored: &[Stored], privileged: bo
     let variables = target.config.iter().flat_map(|config| config.env.iter().flatten());
     let variables =
         variables.filter(|variable| runtime.is_some() && variable.starts_with("NVIDIA_")).cloned().collect();
+    let (mut cap_add, mut cap_drop) = (Vec::from(CAPABILITIES.map(String::from)), vec!["ALL".to_owned()]);
+    // Among others' processes the debugger must do without SYS_PTRACE, and then needs all that the target has.
+    if shares_pids(target) {
+        cap_drop = theirs.cap_drop.unwrap_or_default();
+        cap_drop.retain(|dropped| !CAPABILITIES.contains(&dropped.to_uppercase().trim_start_matches("CAP_")));
+        cap_add.extend(theirs.cap_add.into_iter().flatten());
+    }
     let host_config = HostConfig {
         pid_mode: beside.clone(),
         network_mode: beside.clone(),
@@ -73,8 +80,8 @@ fn describe(target: &ContainerInspectResponse, stored: &[Stored], privileged: bo
             .userns_mode
             .and_then(|mode| if matches!(&*mode, "" | "host") { Some(mode) } else { beside }),
         privileged: Some(privileged || theirs.privileged == Some(true)),
-        cap_drop: Some(vec!["ALL".into()]),
-        cap_add: Some(CAPABILITIES.map(String::from).into()),
+        cap_drop: Some(cap_drop),
+        cap_add: Some(cap_add),
         security_opt: Some(theirs.security_opt.into_iter().flatten().filter(|option| is_confinement(option)).collect()),
         devices,
         device_requests: theirs.device_requests,

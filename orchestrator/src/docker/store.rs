@@ -51,6 +51,10 @@ impl Engine {
             Some(Toolkit::Image(image)) => drop(self.image(image, crate::Pull::Missing).await?),
             None => {}
         }
+        self.stock_payloads(payloads).await
+    }
+
+    pub(super) async fn stock_payloads(&self, payloads: Vec<Arc<dyn Payload>>) -> Result<Vec<Stored>> {
         let volumes = self.volumes().await?;
         let known = payloads.iter().map(|payload| recall(&**payload, &volumes));
         if let Some(stored) = known.collect() {
