@@ -7,6 +7,7 @@ mod options;
 mod report;
 mod session;
 mod signals;
+mod stacks;
 mod status;
 
 use std::io::Write;

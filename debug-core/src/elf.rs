@@ -15,6 +15,10 @@ type Header = FileHeader64<LittleEndian>;
 pub struct BuildId(Vec<u8>);
 
 impl BuildId {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(bytes.to_vec())
+    }
+
     /// Where a debug folder keeps the debug file of this build.
     pub fn debug_path(&self) -> String {
         let (folder, name) = self.0.split_at(self.0.len().min(1));

@@ -7,11 +7,15 @@ pub mod elf;
 pub mod gpu;
 mod hold;
 pub mod mi;
+mod parallel;
 mod problem;
 pub mod protocol;
 pub mod root;
 mod session;
+mod snapshot;
 pub mod source;
+pub mod stacks;
+mod symbols;
 pub mod target;
 pub mod toolkit;
 

@@ -60,6 +60,13 @@ impl Root {
         self.locate(path.as_ref())?.metadata()
     }
 
+    /// The size of the file system that holds a path, and how much of it is used, in bytes.
+    pub fn usage(&self, path: impl AsRef<Path>) -> io::Result<(u64, u64)> {
+        let system = nix::sys::statvfs::fstatvfs(self.locate(path.as_ref())?)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(system.fragment_size());
+        Ok((bytes(system.blocks()), bytes(system.blocks().saturating_sub(system.blocks_free()))))
+    }
+
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.locate(path.as_ref()).is_ok()
     }

@@ -1,3 +1,4 @@
 //! The end-to-end tests: one module for each topic, in one executable so that it links once.
 
 mod harness;
+mod stacks;

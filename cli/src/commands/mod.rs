@@ -5,6 +5,7 @@ mod clean;
 mod completions;
 mod demo;
 mod run;
+mod stacks;
 
 use clap::Subcommand;
 use debug_core::Result;
@@ -20,6 +21,8 @@ pub enum Command {
     Run(Box<run::Run>),
     /// Debug a running program, and leave it running
     Attach(attach::Attach),
+    /// Show every thread of every process, merged, with a diagnosis. Safe on a live job
+    Stacks(stacks::Stacks),
     /// Remove leftovers and packed toolkits
     Clean(clean::Clean),
     /// Print completions for a shell
@@ -38,6 +41,7 @@ impl Command {
             Self::Demo(command) => runtime.block_on(command.run()),
             Self::Run(command) => runtime.block_on(command.run()),
             Self::Attach(command) => runtime.block_on(command.run()),
+            Self::Stacks(command) => runtime.block_on(command.run()),
             Self::Clean(command) => runtime.block_on(command.run()),
             Self::Janitor => {
                 runtime.block_on(orchestrator::janitor::serve());

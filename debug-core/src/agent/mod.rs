@@ -25,6 +25,7 @@ pub fn serve(runtime: &Handle) -> Result<()> {
     let client = Arc::new(client);
     let outcome = match task {
         Task::Session(request) => session::run(&client, site, request),
+        Task::Stacks(request) => crate::stacks::run(&client, &site, &request),
     };
     client.close(outcome);
     Ok(())

@@ -56,6 +56,7 @@ pub struct Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Task {
     Session(SessionRequest),
+    Stacks(crate::stacks::StacksRequest),
 }
 
 /// What the runtime knows of the place where it started the agent.

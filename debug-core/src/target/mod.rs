@@ -13,7 +13,7 @@ pub use self::access::{Refusal, try_tracing, try_tracing_with};
 pub use self::choose::choose;
 pub use self::identity::{Capabilities, become_user_of};
 pub use self::modules::{Module, modules};
-pub use self::process::{Process, all_pids, is_fatal_only_untraced, parse_proc, threads};
+pub use self::process::{Process, all_pids, is_fatal_only_untraced, numbered_entries, parse_proc, threads};
 pub use self::role::Role;
 pub use self::scope::{processes, started};
 pub use self::tracee::Tracee;

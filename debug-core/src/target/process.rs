@@ -129,7 +129,7 @@ pub fn all_pids() -> Vec<i32> {
     numbered_entries("/proc")
 }
 
-pub(super) fn numbered_entries(folder: &str) -> Vec<i32> {
+pub fn numbered_entries(folder: &str) -> Vec<i32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

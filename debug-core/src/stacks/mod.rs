@@ -1,0 +1,20 @@
+//! `stacks`: what every thread of a target is doing, and what that means.
+//!
+//! Each agent reports on its own target. Findings compare targets, so the client draws them from all the reports.
+
+mod excerpts;
+mod findings;
+mod frame;
+mod outline;
+mod peers;
+mod report;
+mod spin;
+mod task;
+mod waits;
+mod wire;
+
+pub use self::findings::{Finding, Seen, findings, numbers};
+pub use self::frame::{Frame, Origin};
+pub use self::outline::Outline;
+pub use self::report::*;
+pub(crate) use self::task::run;

@@ -1,0 +1,184 @@
+//! The agent's side: snapshots every process, and only then names the frames and works out what each thread waits for.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::excerpts::excerpts;
+use super::peers::peers;
+use super::spin::Samples;
+use super::waits::{Futexes, Waits};
+use super::{ProcessStacks, Report, StacksRequest, State, Thread, Usage};
+use crate::agent::Client;
+use crate::parallel::in_parallel;
+use crate::protocol::link::CHUNK_BYTES;
+use crate::protocol::{Channel, Site, ToClient};
+use crate::snapshot::{Binaries, Captured, Names, Snapshot, kernel_function};
+use crate::symbols::DebugFiles;
+use crate::target::{Process, Refusal, choose, processes};
+use crate::{Problem, Result};
+
+/// Sends the encoded [`Report`] as output.
+pub fn run(client: &Client, site: &Site, request: &StacksRequest) -> Result<()> {
+    // Reading a process can block in the kernel for good, as when its memory is a file on a server that is gone.
+    client.when_finishing(|| {
+        std::thread::spawn(|| {
+            std::thread::sleep(Duration::from_secs(6));
+            std::process::exit(1);
+        });
+    });
+    // Each process takes two descriptors until the end.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+
+    let bytes = Bytes::from(report(client, site, request)?.encode());
+    for chunk in bytes.chunks(CHUNK_BYTES) {
+        client.send(ToClient::Output(Channel::Stdout, bytes.slice_ref(chunk)));
+    }
+    Ok(())
+}
+
+fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<Report> {
+    let all = processes(site);
+    let mut taken = take_all(client, site, &all, request.process.as_deref())?;
+    let samples =
+        Samples::take(&mut taken.iter_mut().map(|it| &mut it.snapshot).collect::<Vec<_>>(), request.samples, client);
+    tracing::debug!("captured");
+
+    let fetch = |wanted, file: &mut dyn Write| Ok(request.with_debug_files && client.fetch(wanted, file)?);
+    let files = DebugFiles(&fetch);
+    let later = |thread: &Captured| samples.traces.get(&thread.look.tid).into_iter().flatten();
+    let traces = taken.iter().flat_map(|Taken { snapshot, .. }| {
+        let traces = snapshot.threads.iter().flat_map(|thread| later(thread).chain([&thread.trace]));
+        traces.map(|trace| (&*snapshot.subject, trace))
+    });
+    let names = Names::look_up(traces, &files);
+    tracing::debug!("named");
+
+    let snapshots: Vec<&Snapshot> = taken.iter().map(|taken| &taken.snapshot).collect();
+    let mut waits = Waits::new(&all, &snapshots, &files);
+    let mut peers = peers(&all);
+    let mut report = Report::default();
+    for Taken { process, snapshot, futexes } in &taken {
+        let mut threads = Vec::new();
+        for thread in &snapshot.threads {
+            let frames = names.frames(&snapshot.subject, &thread.trace);
+            let later: Vec<_> = later(thread).map(|trace| names.frames(&snapshot.subject, trace)).collect();
+            threads.push(Thread {
+                tid: thread.look.tid,
+                name: thread.look.name.clone(),
+                state: thread.look.state,
+                wait: waits.of(snapshot, futexes, thread, &frames),
+                holds_gil: snapshot.gil_holder() == Some(thread.look.tid),
+                spin: samples.spin(&frames, &later),
+                remark: remark(process, thread),
+                frames,
+            });
+        }
+        report.processes.push(ProcessStacks {
+            target: String::new(),
+            pid: process.pid,
+            parent: process.parent,
+            name: process.name.clone(),
+            command: process.command(),
+            peers: peers.remove(&process.pid).unwrap_or_default(),
+            pause: snapshot.pause,
+            shared_memory: snapshot.subject.space.root.usage("/dev/shm").ok().map(|(size, used)| Usage { size, used }),
+            threads,
+        });
+    }
+    if request.with_sources {
+        let spaces = snapshots.iter().map(|snapshot| &snapshot.subject.space);
+        let threads =
+            spaces.zip(&report.processes).flat_map(|(space, it)| it.threads.iter().map(move |it| (space, it)));
+        report.excerpts = excerpts(threads, client);
+    }
+    Ok(report)
+}
+
+struct Taken<'a> {
+    process: &'a Process,
+    snapshot: Snapshot,
+    futexes: Futexes,
+}
+
+/// A process that cannot be read gets a note, unless none can be.
+fn take_all<'a>(client: &Client, site: &Site, all: &'a [Process], wanted: Option<&str>) -> Result<Vec<Taken<'a>>> {
+    let is_wanted =
+        |process: &&Process| wanted.is_none_or(|it| process.pid.to_string() == it || process.answers_to(it));
+    let chosen: Vec<&Process> = all.iter().filter(is_wanted).collect();
+    if chosen.is_empty() {
+        choose(site, all, wanted, |_| None)?;
+    }
+    let binaries = Arc::default();
+    let results = in_parallel(chosen, |process| (!client.is_finishing()).then(|| take(site, process, &binaries))?);
+    let (mut taken, mut problems) = (Vec::new(), Vec::new());
+    for result in results.into_iter().flatten() {
+        result.map_or_else(|problem| problems.push(problem), |one| taken.push(one));
+    }
+    if taken.is_empty() {
+        let ended = || {
+            Problem::new(format!("{} ended before it could be read", site.description)).hint("start it, and try again")
+        };
+        return Err(problems.into_iter().next().unwrap_or_else(ended));
+    }
+    for Problem { message, hint } in problems {
+        client.note(hint.map_or(message.clone(), |hint| format!("{message}; {hint}")));
+    }
+    if let Some(name) = taken.iter().find_map(|taken| taken.snapshot.unknown_python.as_ref()) {
+        client.note(format!("`{name}` gets no Python frames: only CPython 3.8 to 3.15 with a GIL can be read"));
+    }
+    Ok(taken)
+}
+
+/// `None` for a process that has ended meanwhile.
+fn take<'a>(site: &Site, process: &'a Process, binaries: &Arc<Binaries>) -> Option<Result<Taken<'a>>> {
+    if let Err(problem) = process.require_native().and_then(|()| require_64_bits(process)) {
+        return Some(Err(problem.during(format!("cannot read {process} in {}", site.description))));
+    }
+    match Snapshot::of_sleeping(process.pid, binaries) {
+        Ok(mut snapshot) => {
+            // Before any stop, which wakes a thread and so spoils the proof that it slept on.
+            let futexes = Futexes::read(&snapshot);
+            snapshot.stop_the_rest();
+            (!snapshot.threads.is_empty()).then_some(Ok(Taken { process, snapshot, futexes }))
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH) => None,
+        Err(_) if Process::read(process.pid).is_err() => None,
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            Some(Err(Refusal::of(process).problem(site, process)))
+        }
+        Err(error) => Some(Err(Problem::caused(format!("cannot read {process} in {}", site.description), &error))),
+    }
+}
+
+fn require_64_bits(process: &Process) -> Result<()> {
+    let mut start = [0; 5];
+    let _ = File::open(format!("/proc/{}/exe", process.pid)).and_then(|mut file| file.read_exact(&mut start));
+    match &start {
+        b"\x7fELF\x01" => Err(Problem::new("it is a 32-bit program").hint("use `gdbside attach` on it")),
+        _ => Ok(()),
+    }
+}
+
+fn remark(process: &Process, thread: &Captured) -> Option<String> {
+    let tracer = || match Process::read(thread.look.tracer) {
+        Ok(tracer) => tracer.to_string(),
+        Err(_) => "a tracer outside its pid namespace".into(),
+    };
+    let why = match (thread.look.state, thread.refusal) {
+        (State::Uninterruptible, _) => "in uninterruptible sleep".into(),
+        (State::Stopped, _) => return Some("stopped by a signal".into()),
+        (State::Traced, _) => return Some(format!("stopped by {}", tracer())),
+        (_, Some(Errno::EPERM)) => format!("not stopped, since {} is tracing it", tracer()),
+        (_, Some(Errno::ETIMEDOUT)) => "did not stop when asked".into(),
+        (_, Some(error)) => format!("not stopped: {}", error.desc()),
+        (_, None) => return None,
+    };
+    let place = kernel_function(process.pid, thread.look.tid).map(|function| format!(", in the kernel's `{function}`"));
+    Some(why + &place.unwrap_or_default())
+}

@@ -1,0 +1,156 @@
+//! The functions of one compilation unit that cover an address: the real one, and those inlined into it.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, UnitHeader, UnitOffset, UnitRef};
+
+use super::demangle::{demangle, is_mangled};
+use super::lines::Position;
+use super::{Slice, text, within};
+
+type Entry<'a> = DebuggingInformationEntry<Slice<'a>>;
+
+/// A concrete function points to its abstract one, and that to its declaration. More than a few steps is a loop.
+const MAX_REFERENCES: usize = 8;
+const MAX_INLINED: usize = 128;
+const MAX_SCOPES: usize = 32;
+
+#[derive(Clone)]
+pub struct Call {
+    pub function: Option<String>,
+    /// Where it was inlined.
+    pub called_at: Option<Position>,
+}
+
+/// The functions at each of the sorted addresses, outermost first.
+pub fn functions_at<'a>(unit: UnitRef<Slice<'a>>, units: &Units<'_, 'a>, addresses: &[u64]) -> Vec<Vec<Call>> {
+    let mut walk = Walk { found: vec![Vec::new(); addresses.len()], scopes: Vec::new() };
+    // What precedes a damaged entry is still good.
+    let _ = walk.run(unit, addresses);
+    let call = |&offset| {
+        let entry = unit.entry(offset).ok()?;
+        let number = |name| entry.attr(name)?.udata_value();
+        let called_at = number(gimli::DW_AT_call_file).zip(number(gimli::DW_AT_call_line).map(|line| line as u32));
+        Some(Call { function: units.name(unit, entry, &walk.scopes, MAX_REFERENCES), called_at })
+    };
+    walk.found.iter().map(|offsets| offsets.iter().filter_map(call).collect()).collect()
+}
+
+struct Walk {
+    found: Vec<Vec<UnitOffset>>,
+    /// The entries that qualify the names inside them, in order, each up to the end of its children.
+    scopes: Vec<Range<UnitOffset>>,
+}
+
+impl Walk {
+    fn run(&mut self, unit: UnitRef<Slice>, addresses: &[u64]) -> gimli::Result<()> {
+        let mut entries = unit.entries_raw(None)?;
+        let mut open: Vec<(isize, usize)> = Vec::new();
+        while !entries.is_empty() {
+            let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            while let Some((_, scope)) = open.pop_if(|(opened, _)| *opened >= depth) {
+                self.scopes[scope].end = offset;
+            }
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            entries.skip_attributes(abbreviation.attributes())?;
+            let tag = abbreviation.tag();
+            if is_scope(tag) && abbreviation.has_children() {
+                open.push((depth, self.scopes.len()));
+                self.scopes.push(offset..UnitOffset(usize::MAX));
+            }
+            let mut names = abbreviation.attributes().iter().map(|attribute| attribute.name());
+            if matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine)
+                && names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
+            {
+                self.claim(unit, &unit.entry(offset)?, addresses);
+            }
+        }
+        Ok(())
+    }
+
+    fn claim<'a>(&mut self, unit: UnitRef<Slice<'a>>, entry: &Entry<'a>, addresses: &[u64]) {
+        let Ok(mut ranges) = unit.die_ranges(entry) else { return };
+        while let Ok(Some(range)) = ranges.next() {
+            for chain in self.found[within(addresses, range.begin, range.end)].iter_mut().filter(|_| range.begin != 0) {
+                if entry.tag() == gimli::DW_TAG_subprogram {
+                    *chain = vec![entry.offset()];
+                } else if (1..MAX_INLINED).contains(&chain.len()) && chain.last() != Some(&entry.offset()) {
+                    chain.push(entry.offset());
+                }
+            }
+        }
+    }
+}
+
+fn is_scope(tag: gimli::DwTag) -> bool {
+    use gimli::{DW_TAG_class_type, DW_TAG_module, DW_TAG_namespace, DW_TAG_structure_type, DW_TAG_union_type};
+    [DW_TAG_namespace, DW_TAG_class_type, DW_TAG_structure_type, DW_TAG_union_type, DW_TAG_module].contains(&tag)
+}
+
+/// Follows references between units, which link-time optimisation, Rust and `dwz` all make.
+pub struct Units<'d, 'a> {
+    dwarf: &'d Dwarf<Slice<'a>>,
+    own: OnceCell<Vec<UnitHeader<Slice<'a>>>>,
+    supplementary: OnceCell<Vec<UnitHeader<Slice<'a>>>>,
+}
+
+impl<'d, 'a> Units<'d, 'a> {
+    pub fn new(dwarf: &'d Dwarf<Slice<'a>>) -> Self {
+        Self { dwarf, own: OnceCell::new(), supplementary: OnceCell::new() }
+    }
+
+    fn name(
+        &self,
+        unit: UnitRef<Slice<'a>>,
+        entry: Entry<'a>,
+        scopes: &[Range<UnitOffset>],
+        steps: usize,
+    ) -> Option<String> {
+        let linkage = string(unit, &entry, gimli::DW_AT_linkage_name);
+        let linkage = linkage.or_else(|| string(unit, &entry, gimli::DW_AT_MIPS_linkage_name));
+        if let Some(mangled) = linkage.filter(|name| is_mangled(name)) {
+            return Some(demangle(&mangled));
+        }
+        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+        let origin = origin.or_else(|| entry.attr_value(gimli::DW_AT_specification)).filter(|_| steps > 0);
+        let is_supplementary = !std::ptr::eq(unit.dwarf, self.dwarf);
+        let of_origin = match origin {
+            Some(AttributeValue::UnitRef(offset)) => self.name(unit, unit.entry(offset).ok()?, scopes, steps - 1),
+            Some(AttributeValue::DebugInfoRef(offset)) => self.name_elsewhere(is_supplementary, offset, steps - 1),
+            Some(AttributeValue::DebugInfoRefSup(offset)) => self.name_elsewhere(true, offset, steps - 1),
+            _ => None,
+        };
+        of_origin.or_else(|| {
+            let around = scopes.iter().filter(|scope| scope.contains(&entry.offset())).take(MAX_SCOPES);
+            let mut parts: Vec<String> = around.filter_map(|scope| scope_name(unit, scope.start)).collect();
+            parts.push(string(unit, &entry, gimli::DW_AT_name)?);
+            Some(parts.join("::"))
+        })
+    }
+
+    fn name_elsewhere(&self, supplementary: bool, offset: DebugInfoOffset, steps: usize) -> Option<String> {
+        let (dwarf, headers) = match supplementary {
+            true => (self.dwarf.sup()?, &self.supplementary),
+            false => (self.dwarf, &self.own),
+        };
+        let headers = headers.get_or_init(|| {
+            let mut headers = dwarf.units();
+            std::iter::from_fn(|| headers.next().ok()?).collect()
+        });
+        let after = headers.partition_point(|header| header.debug_info_offset() <= Some(offset));
+        let unit = dwarf.unit(headers[after.checked_sub(1)?]).ok()?;
+        let entry = unit.entry(offset.to_unit_offset(&unit.header)?).ok()?;
+        self.name(unit.unit_ref(dwarf), entry, &[], steps)
+    }
+}
+
+fn scope_name(unit: UnitRef<Slice>, offset: UnitOffset) -> Option<String> {
+    let entry = unit.entry(offset).ok()?;
+    let unnamed = if entry.tag() == gimli::DW_TAG_namespace { "(anonymous namespace)" } else { "{unnamed}" };
+    Some(string(unit, &entry, gimli::DW_AT_name).unwrap_or_else(|| unnamed.into()))
+}
+
+fn string<'a>(unit: UnitRef<Slice<'a>>, entry: &Entry<'a>, name: gimli::DwAt) -> Option<String> {
+    Some(text(&unit.attr_string(entry.attr_value(name)?).ok()?))
+}

@@ -1,0 +1,10 @@
+//! `gdbside stacks`. Most targets are processes of this host, which start fastest.
+
+mod containers;
+mod findings;
+mod frames;
+mod output;
+mod python;
+mod ranks;
+mod safety;
+mod support;
