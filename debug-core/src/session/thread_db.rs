@@ -3,10 +3,11 @@
 //! gdb cannot be given both. It keeps the first that accepts the program, and gdbside's own does so at once, while
 //! glibc's waits until libc has been read.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Session;
-use crate::target::Module;
+
+const LIBRARY_FOLDERS: [&str; 4] = ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
 
 pub enum ThreadDb {
     /// The target's, in this folder of its root.
@@ -19,15 +20,19 @@ pub enum ThreadDb {
 
 impl ThreadDb {
     pub fn choose(session: &Session) -> Self {
-        // A held program has only its loader yet, which lies beside the rest.
-        let is_glibc = |module: &&Module| {
-            ["libc.so.6", "libc-2.", "ld-linux", "ld-2."].iter().any(|name| module.name().starts_with(name))
+        let folder_of = |names: [&str; 2]| {
+            session.modules.iter().find(|module| names.iter().any(|name| module.name().starts_with(name)))?.path.parent()
         };
-        let mut folders = session.modules.iter().filter(is_glibc).filter_map(|module| module.path.parent()).peekable();
-        if folders.peek().is_none() {
-            return Self::Own;
-        }
-        let found = folders.find(|folder| session.root.exists(folder.join("libthread_db.so.1")));
+        let libc = match (folder_of(["libc.so.6", "libc-2."]), folder_of(["ld-linux", "ld-2."])) {
+            (Some(libc), _) => Some(libc),
+            // A held program has only its loader yet.
+            (None, Some(loader)) => {
+                let mut usual = [loader].into_iter().chain(LIBRARY_FOLDERS.map(Path::new));
+                usual.find(|folder| session.root.exists(folder.join("libc.so.6")))
+            }
+            (None, None) => return Self::Own,
+        };
+        let found = libc.filter(|folder| session.root.exists(folder.join("libthread_db.so.1")));
         found
             .filter(|_| session.view.runs_targets_code())
             .map_or(Self::Substitute, |folder| Self::Targets(folder.into()))
