@@ -11,8 +11,10 @@ mod stacks;
 mod status;
 
 use std::io::Write;
+use std::sync::LazyLock;
 
 use clap::Parser;
+use tokio::runtime::Runtime;
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::Command;
@@ -31,9 +33,8 @@ fn main() {
     let log = tracing_subscriber::fmt().with_timer(tracing_subscriber::fmt::time::uptime());
     log.with_max_level(level).with_writer(std::io::stderr).init();
 
-    // The one worker keeps links alive while the main thread blocks on a terminal, a pipe or the target.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime = runtime.expect("the system has a thread and a few descriptors to spare");
+    // Not before it is needed: the agent forks first.
+    let runtime: LazyLock<Runtime> = LazyLock::new(start_runtime);
     let status = arguments.command.run(&runtime).unwrap_or_else(|problem| {
         report::error(&problem);
         status::OWN_FAILURE
@@ -41,4 +42,10 @@ fn main() {
     let _ = std::io::stdout().flush();
     // Returning would wait for threads that are blocked in a read.
     std::process::exit(status.into());
+}
+
+/// The one worker keeps links alive while the main thread blocks on a terminal, a pipe or the target.
+fn start_runtime() -> Runtime {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    runtime.expect("the system has a thread and a few descriptors to spare")
 }

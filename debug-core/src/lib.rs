@@ -11,6 +11,7 @@ mod parallel;
 mod problem;
 pub mod protocol;
 pub mod root;
+mod seccomp;
 mod session;
 mod snapshot;
 pub mod source;

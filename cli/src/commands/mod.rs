@@ -7,6 +7,8 @@ mod demo;
 mod run;
 mod stacks;
 
+use std::sync::LazyLock;
+
 use clap::Subcommand;
 use debug_core::Result;
 use tokio::runtime::Runtime;
@@ -36,7 +38,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, runtime: &Runtime) -> Result<u8> {
+    pub fn run(self, runtime: &LazyLock<Runtime>) -> Result<u8> {
         match self {
             Self::Demo(command) => runtime.block_on(command.run()),
             Self::Run(command) => runtime.block_on(command.run()),
@@ -48,7 +50,7 @@ impl Command {
                 Ok(status::SUCCESS)
             }
             Self::Completions(command) => command.run(),
-            Self::Agent => debug_core::agent::serve(runtime.handle()).map(|()| status::SUCCESS),
+            Self::Agent => debug_core::agent::serve(|| runtime.handle().clone()).map(|()| status::SUCCESS),
         }
     }
 }

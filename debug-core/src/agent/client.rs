@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::guardian::{ENDINGS, Guardian};
 use crate::protocol::link::{self, Receiver, Sender};
 use crate::protocol::{
     Answer, Candidate, Input, Question, Request, SessionEvent, ToAgent, ToClient, VERSION, Wanted, WindowSize,
@@ -25,6 +26,7 @@ enum Reply {
 
 pub struct Client {
     runtime: Handle,
+    guardian: Guardian,
     sender: Sender<ToClient>,
     replies: Mutex<mpsc::Receiver<Reply>>,
     /// Input and sizes have a queue each: a console that takes no input can still be resized.
@@ -38,7 +40,7 @@ pub struct Client {
 
 impl Client {
     /// Greets the client on stdin and stdout, and waits for its request.
-    pub(super) fn accept(runtime: &Handle) -> Result<(Self, Request)> {
+    pub(super) fn accept(runtime: &Handle, guardian: Guardian) -> Result<(Self, Request)> {
         let _entered = runtime.enter();
         let (sender, mut receiver) = link::open(Box::pin(tokio::io::stdin()), Box::pin(tokio::io::stdout()), PATIENCE);
         sender.send(&ToClient::Hello { version: VERSION.into() });
@@ -48,7 +50,7 @@ impl Client {
 
         let gone = CancellationToken::new();
         let finishing = gone.child_token();
-        for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
+        for kind in ENDINGS.map(|signal| SignalKind::from_raw(signal as i32)) {
             let (mut signal, finishing) = (signal(kind).context("cannot handle signals")?, finishing.clone());
             runtime.spawn(async move {
                 signal.recv().await;
@@ -66,6 +68,7 @@ impl Client {
         });
         let client = Self {
             runtime: runtime.clone(),
+            guardian,
             sender,
             replies: replies.into(),
             input: input.into(),
@@ -75,6 +78,10 @@ impl Client {
             last_action: Mutex::default(),
         };
         Ok((client, *request))
+    }
+
+    pub fn guardian(&self) -> &Guardian {
+        &self.guardian
     }
 
     /// Never waits.
@@ -172,6 +179,7 @@ impl Client {
         if let Some(action) = self.last_action.lock().expect("no holder panics").take() {
             action();
         }
+        self.guardian.wake();
     }
 
     fn unless<T>(&self, cancelled: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {

@@ -3,25 +3,27 @@
 //! Only the link is asynchronous. The work is done on plain threads, since ptrace belongs to the thread that attached.
 
 mod client;
+mod guardian;
 
 use std::sync::Arc;
 
-use nix::sys::prctl;
 use nix::sys::stat::{Mode, umask};
 use tokio::runtime::Handle;
 
 pub use self::client::Client;
+use self::guardian::Guardian;
 use crate::protocol::{Request, Task};
 use crate::{Context, Result, session};
 
 /// Serves the client on stdin and stdout. Fails only where the client cannot be told.
-pub fn serve(runtime: &Handle) -> Result<()> {
-    // Orphans of ours would otherwise become zombie children of the target's PID 1.
-    prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
+///
+/// The process must have one thread, until `start_runtime` is called.
+pub fn serve(start_runtime: impl FnOnce() -> Handle) -> Result<()> {
+    let guardian = Guardian::split_off().context("cannot start the agent under its guardian")?;
     // What the agent writes is read by a debugger that runs as the target's user.
     umask(Mode::from_bits_truncate(0o022));
 
-    let (client, Request { site, task }) = Client::accept(runtime)?;
+    let (client, Request { site, task }) = Client::accept(&start_runtime(), guardian)?;
     let client = Arc::new(client);
     let outcome = match task {
         Task::Session(request) => session::run(&client, site, request),

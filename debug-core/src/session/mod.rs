@@ -22,6 +22,7 @@ use self::powers::Powers;
 use self::thread_db::ThreadDb;
 use self::view::View;
 use self::workspace::Workspace;
+pub use self::workspace::remove_workspaces_of;
 use crate::agent::Client;
 use crate::hold::{self, WantedProgram};
 use crate::protocol::{SessionEvent, SessionRequest, Site, Start};
@@ -60,9 +61,7 @@ pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<
     if let Some(note) = limits_of_view(&session) {
         client.note(note);
     }
-    let outcome = supervisor::supervise(&session, continued);
-    session.workspace.remove();
-    outcome
+    supervisor::supervise(&session, continued)
 }
 
 fn find_process(client: &Client, site: &Site, request: &SessionRequest) -> Result<Option<Process>> {

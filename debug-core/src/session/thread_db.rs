@@ -21,7 +21,12 @@ pub enum ThreadDb {
 impl ThreadDb {
     pub fn choose(session: &Session) -> Self {
         let folder_of = |names: [&str; 2]| {
-            session.modules.iter().find(|module| names.iter().any(|name| module.name().starts_with(name)))?.path.parent()
+            session
+                .modules
+                .iter()
+                .find(|module| names.iter().any(|name| module.name().starts_with(name)))?
+                .path
+                .parent()
         };
         let libc = match (folder_of(["libc.so.6", "libc-2."]), folder_of(["ld-linux", "ld-2."])) {
             (Some(libc), _) => Some(libc),

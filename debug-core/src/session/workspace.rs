@@ -26,13 +26,29 @@ pub struct Workspace {
     pub root: Root,
 }
 
+fn prefix(agent: i32) -> String {
+    format!("gdbside-{agent}-")
+}
+
+/// The guardian calls this once the agent has ended, however it did.
+pub fn remove_workspaces_of(agent: i32) {
+    for entry in std::fs::read_dir("/tmp").into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&prefix(agent)) {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
 impl Workspace {
     pub fn new(request: &SessionRequest) -> Result<Self> {
         let make = || {
             std::fs::create_dir_all("/tmp")?;
             // Not TMPDIR: gdb's commands cannot quote every path.
             let private = Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix("gdbside-").permissions(private).tempdir_in("/tmp")?;
+            let folder = tempfile::Builder::new()
+                .prefix(&prefix(std::process::id() as i32))
+                .permissions(private)
+                .tempdir_in("/tmp")?;
             let root = Root::new(folder.path())?;
             [HOME, WRITTEN, DEBUG_FILES, SOURCES, MIRROR].into_iter().try_for_each(|name| root.create_folders(name))?;
             std::io::Result::Ok(Self { folder, root })
@@ -42,11 +58,6 @@ impl Workspace {
             workspace.write(Path::new(HOME).join(path), contents)?;
         }
         Ok(workspace)
-    }
-
-    /// Threads that still refer to the session would keep a destructor from running.
-    pub fn remove(&self) {
-        let _ = std::fs::remove_dir_all(self.folder.path());
     }
 
     pub fn path(&self, below: impl AsRef<Path>) -> PathBuf {

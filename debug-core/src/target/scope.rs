@@ -42,7 +42,8 @@ fn descendants(first: i32, all: Vec<Process>) -> Vec<Process> {
     let mut family = Vec::new();
     let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
     // gdbside may have been started from the very shell that it is pointed at.
-    let ours = [nix::unistd::getpid().as_raw(), nix::unistd::getppid().as_raw()];
+    let guardian = nix::unistd::getppid().as_raw();
+    let ours = [guardian, Process::read(guardian).map_or(guardian, |guardian| guardian.parent)];
     for process in all {
         if process.pid == first {
             family.push(process);

@@ -19,6 +19,12 @@ const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 impl Engine {
     /// Describes an image, after pulling it if `policy` says so.
     pub(crate) async fn image(&self, name: &str, policy: Pull) -> Result<ImageInspect> {
+        // The name becomes part of a URL.
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-./:@[]".contains(character);
+        if !name.chars().all(is_plain) || name.split('/').any(|part| part.is_empty() || part.starts_with(['.', '-'])) {
+            return Err(Problem::new(format!("`{name}` is not the name of an image"))
+                .hint("the image comes first, and then the program: `gdbside run IMAGE /path/to/program`"));
+        }
         let inspect = || self.api.inspect_image(name, None::<bollard::query_parameters::InspectImageOptions>);
         let failed = |error| self.problem(format!("cannot use the image `{name}`"), error);
         match (policy, inspect().await) {

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 
 use super::Purpose;
+use crate::seccomp::Reply;
 use crate::session::Session;
-use crate::session::watch::Reply;
 use crate::session::workspace::MIRROR;
 
 /// Python lists a folder before it imports from it.

@@ -12,9 +12,9 @@ use nix::errno::Errno;
 
 use self::debug::DebugFiles;
 use self::sources::Sources;
-use super::watch::Reply;
 use super::workspace::{DEBUG_FILES, MIRROR};
 use super::{Session, View};
+use crate::seccomp::Reply;
 
 pub struct Lookup<'a> {
     pub path: &'a Path,

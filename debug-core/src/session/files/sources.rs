@@ -11,7 +11,7 @@ use nix::errno::Errno;
 
 use super::{Lookup, Purpose};
 use crate::protocol::Wanted;
-use crate::session::watch::Reply;
+use crate::seccomp::Reply;
 use crate::session::workspace::{SOURCES, WRITTEN};
 use crate::session::{Session, View};
 use crate::source::is_source;

@@ -58,6 +58,12 @@ impl Debugger {
 
         let (pid, rescued, exited) = (child.pid, journal.clone(), happenings.clone());
         std::thread::spawn(move || exited.send(Happening::Exited(wait(pid, &rescued))));
+        let client = session.client.clone();
+        std::thread::spawn(move || {
+            client.guardian().wait_until_killed();
+            // There is no time to ask gdb, and its death is repaired at once.
+            let _ = kill(pid, Signal::SIGKILL);
+        });
         Ok(Self { session: session.clone(), child, script, commands, relay, journal, _happenings: happenings })
     }
 
@@ -120,6 +126,10 @@ fn wait(gdb: Pid, journal: &Journal) -> ExitStatus {
         if tracee.has_ended() {
             return ExitStatus::from_raw(tracee.status);
         }
-        tracee.resume();
+        // A stopped gdb would keep the target stopped.
+        match tracee.signal() {
+            Some(libc::SIGSTOP | libc::SIGTSTP) => _ = ptrace::cont(gdb, None),
+            _ => tracee.resume(),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -76,6 +76,10 @@ impl Relay {
     /// The console's outputs come first, and the records last.
     fn file(&self, stream: usize) -> &File {
         self.outputs.get(stream).map_or(&self.records, |(_, file)| file)
+    }
+
+    pub fn streams(&self) -> Vec<BorrowedFd<'_>> {
+        (0..=self.outputs.len()).map(|stream| self.file(stream).as_fd()).collect()
     }
 
     fn pump(&self, stream: usize) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -15,8 +15,9 @@ use nix::unistd::{Pid, chdir, chroot, setsid};
 
 use super::console::DebuggerStreams;
 use crate::protocol::{Console, ToolkitSource};
+use crate::seccomp::Listener;
 use crate::session::view::AGENT_ROOT;
-use crate::session::watch::{self, Listener, Watch};
+use crate::session::watch::{self, Watch};
 use crate::session::workspace::{HOME, installed_debugger};
 use crate::session::{Session, View};
 use crate::{Context, Problem, Result, toolkit};
@@ -60,7 +61,12 @@ pub fn spawn(
 
     // A filter binds the thread that installs it and all that this starts, so the watch needs a thread made before.
     let (hand_over, listener) = mpsc::channel::<Listener>();
-    std::thread::spawn(move || listener.recv().map(|listener| listener.serve(|call| watch.answer(call))));
+    std::thread::spawn(move || {
+        let listener = listener.recv().ok()?;
+        let _ = watch.session.client.guardian().entrust(listener.as_fd(), &watch.relay.streams());
+        listener.serve(|call| watch.answer(call));
+        Some(())
+    });
     let (report, outcome) = mpsc::channel();
     let (parent, dismissed) = mpsc::channel();
     std::thread::spawn(move || {

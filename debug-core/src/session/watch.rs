@@ -7,21 +7,18 @@
 //! | writing one byte | that is a breakpoint, which must be taken out if gdb dies |
 //! | resuming a thread | the sidecar dies with PID 1, so all that gdb has said must be sent before |
 
-mod seccomp;
-
 use std::sync::Arc;
 
 use libc::{PTRACE_CONT, PTRACE_DETACH, PTRACE_SINGLESTEP, PTRACE_SYSCALL};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use self::seccomp::{Call, Rule};
-pub use self::seccomp::{Listener, Reply};
 use super::files::{Files, Lookup, Purpose};
 use super::gdb::Relay;
 use super::rescue::Journal;
 use super::{Session, View};
 use crate::protocol::{Ending, SessionEvent};
+use crate::seccomp::{Call, Reply, Rule};
 use crate::target;
 
 pub fn rules(view: View) -> Vec<Rule> {

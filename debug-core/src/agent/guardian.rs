@@ -1,0 +1,108 @@
+//! The agent runs as the child of a small guardian, so that no single signal takes away all who answer for the target.
+//!
+//! If the agent is killed, gdb is told to detach, but its held system calls and its terminal would die with the agent.
+//! The guardian keeps them alive until it has. If the guardian is killed, the engine is about to kill the whole
+//! sidecar, and the agent uses the moment that is left.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, wait, waitpid};
+use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork, getppid};
+
+use crate::seccomp::{Listener, Reply};
+
+/// The signals that ask the agent to let go of the target and finish.
+pub const ENDINGS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
+
+const DETACH_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_DESCRIPTORS: usize = 8;
+
+pub struct Guardian(UnixStream);
+
+impl Guardian {
+    /// Returns only in the agent. Call it while the process has one thread.
+    pub(super) fn split_off() -> io::Result<Self> {
+        let (guardians, agents) = UnixStream::pair()?;
+        let awaited: SigSet = ENDINGS.into_iter().chain([Signal::SIGCHLD]).collect();
+        awaited.thread_block()?;
+        // Orphans of ours would otherwise become zombie children of the target's PID 1.
+        prctl::set_child_subreaper(true)?;
+        // SAFETY: there is no other thread that could hold a lock.
+        let ForkResult::Parent { child } = (unsafe { fork() })? else {
+            awaited.thread_unblock()?;
+            return Ok(Self(agents));
+        };
+        drop(agents);
+        // The stream must end with the agent.
+        let (nothing, _) = io::pipe()?;
+        dup2_stdin(&nothing).and_then(|()| dup2_stdout(&nothing))?;
+        let status = watch_over(child, &awaited)?;
+        see_debugger_out(&guardians, status != 0);
+        crate::session::remove_workspaces_of(child.as_raw());
+        std::process::exit(status)
+    }
+
+    /// Leaves a debugger's seccomp listener and its outputs with the guardian. They wait in the socket, unread.
+    pub fn entrust(&self, listener: BorrowedFd, outputs: &[BorrowedFd]) -> nix::Result<()> {
+        let descriptors: Vec<_> =
+            [listener.as_raw_fd()].into_iter().chain(outputs.iter().map(BorrowedFd::as_raw_fd)).collect();
+        let rights = [ControlMessage::ScmRights(&descriptors)];
+        sendmsg::<()>(self.0.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
+    }
+
+    pub fn wait_until_killed(&self) {
+        let _ = (&self.0).read_to_end(&mut Vec::new());
+    }
+
+    /// A guardian that someone has stopped would keep the sidecar for ever.
+    pub(super) fn wake(&self) {
+        let _ = kill(getppid(), Signal::SIGCONT);
+    }
+}
+
+/// Passes signals on, and never lets the agent stay stopped. Returns its exit status.
+fn watch_over(agent: Pid, awaited: &SigSet) -> nix::Result<i32> {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
+            WaitStatus::Exited(pid, status) if pid == agent => return Ok(status),
+            WaitStatus::Signaled(pid, signal, _) if pid == agent => return Ok(128 + signal as i32),
+            WaitStatus::Stopped(pid, _) => _ = kill(pid, Signal::SIGCONT),
+            WaitStatus::StillAlive => match awaited.wait()? {
+                Signal::SIGCHLD => {}
+                signal => _ = kill(agent, signal),
+            },
+            _ => {}
+        }
+    }
+}
+
+fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
+    let mut entrusted = if may_be_alive { receive(socket).unwrap_or_default() } else { Vec::new() }.into_iter();
+    let Some(listener) = entrusted.next() else { return };
+    std::thread::spawn(move || Listener::from(listener).serve(|_| Reply::Proceed));
+    for output in entrusted {
+        std::thread::spawn(move || io::copy(&mut File::from(output), &mut io::sink()));
+    }
+    let (done, all_gone) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        while wait().is_ok() {}
+        drop(done);
+    });
+    let _ = all_gone.recv_timeout(DETACH_PATIENCE);
+}
+
+fn receive(socket: &UnixStream) -> nix::Result<Vec<OwnedFd>> {
+    let (mut byte, mut space) = ([0], nix::cmsg_space!([i32; MAX_DESCRIPTORS]));
+    let mut data = [IoSliceMut::new(&mut byte)];
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut data, Some(&mut space), MsgFlags::MSG_DONTWAIT)?;
+    let Some(ControlMessageOwned::ScmRights(descriptors)) = message.cmsgs()?.next() else { return Ok(Vec::new()) };
+    // SAFETY: the kernel has just made these descriptors for this process.
+    Ok(descriptors.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }).collect())
+}
