@@ -1,6 +1,7 @@
 //! The command line: arguments in, results on stdout, everything else on stderr.
 
 mod commands;
+mod editor;
 mod example;
 mod files;
 mod options;
@@ -28,7 +29,7 @@ pub struct Arguments {
 }
 
 fn main() {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::parse_from(editor::mi::set_apart_gdbs_options(std::env::args_os().collect()));
     let level = std::env::var("GDBSIDE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::OFF);
     let log = tracing_subscriber::fmt().with_timer(tracing_subscriber::fmt::time::uptime());
     log.with_max_level(level).with_writer(std::io::stderr).init();

@@ -2,31 +2,50 @@
 
 use debug_core::{Context, Result};
 use tokio::signal::unix::{self, SignalKind};
+use tokio_util::sync::CancellationToken;
 
 pub enum Signal {
     Resized,
     Ending(i32),
 }
 
-pub struct Signals(Vec<(i32, unix::Signal)>);
+pub struct Signals {
+    listeners: Vec<(i32, unix::Signal)>,
+    /// Stands for a SIGHUP, once.
+    hang_up: Option<CancellationToken>,
+}
 
 impl Signals {
     /// From now on none of them ends the process by itself.
     pub fn new() -> Result<Self> {
-        let listen = |number| unix::signal(SignalKind::from_raw(number)).map(|signal| (number, signal));
-        let numbers = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGWINCH];
-        numbers.into_iter().map(listen).collect::<Result<_, _>>().map(Self).context("cannot handle signals")
+        Self::listen(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGWINCH], None)
+    }
+
+    /// For a session that a tool drives. SIGINT is left to that, since to gdb it means "stop the program".
+    pub fn for_tool(hang_up: CancellationToken) -> Result<Self> {
+        Self::listen(&[libc::SIGHUP, libc::SIGQUIT, libc::SIGTERM], Some(hang_up))
+    }
+
+    fn listen(numbers: &[i32], hang_up: Option<CancellationToken>) -> Result<Self> {
+        let listen = |&number| unix::signal(SignalKind::from_raw(number)).map(|signal| (number, signal));
+        let listeners = numbers.iter().map(listen).collect::<Result<_, _>>().context("cannot handle signals")?;
+        Ok(Self { listeners, hang_up })
     }
 
     pub async fn next(&mut self) -> Signal {
         let number = std::future::poll_fn(|context| {
+            let mut listeners = self.listeners.iter_mut();
             let arrived =
-                self.0.iter_mut().find_map(|(number, signal)| signal.poll_recv(context).is_ready().then_some(*number));
+                listeners.find_map(|(number, signal)| signal.poll_recv(context).is_ready().then_some(*number));
             arrived.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
         });
-        match number.await {
-            libc::SIGWINCH => Signal::Resized,
-            number => Signal::Ending(number),
+        match self.hang_up.clone().unwrap_or_default().run_until_cancelled(number).await {
+            Some(libc::SIGWINCH) => Signal::Resized,
+            Some(number) => Signal::Ending(number),
+            None => {
+                self.hang_up = None;
+                Signal::Ending(libc::SIGHUP)
+            }
         }
     }
 

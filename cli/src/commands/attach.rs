@@ -4,8 +4,10 @@ use clap::Args;
 use debug_core::Result;
 use orchestrator::Target;
 
+use crate::editor::mi::MiOptions;
 use crate::options::{SessionOptions, TargetOptions};
 use crate::session::Session;
+use crate::session::wire::SessionEnd;
 
 #[derive(Args)]
 pub struct Attach {
@@ -14,12 +16,18 @@ pub struct Attach {
     #[command(flatten)]
     place: TargetOptions,
     #[command(flatten)]
-    session: SessionOptions,
+    pub session: SessionOptions,
+    #[command(flatten)]
+    mi: MiOptions,
 }
 
 impl Attach {
     pub async fn run(self) -> Result<u8> {
-        let session = Session::new(&self.session);
+        self.mi.serve(&self.target.to_string(), &self.session, |tool| self.debug(tool)).await
+    }
+
+    pub async fn debug(&self, tool: Option<SessionEnd>) -> Result<u8> {
+        let session = Session::new(&self.session).driven_by(tool);
         let instance = self.place.resolve_one(&self.target).await?;
         session.attach(&*instance).await
     }

@@ -13,7 +13,7 @@ use debug_core::protocol::{Answer, ToAgent, Wanted};
 use tokio::io::AsyncReadExt;
 
 use self::debuginfod::Servers;
-pub use self::sources::Sources;
+pub use self::sources::{Sources, closest};
 use self::symbols::Symbols;
 use crate::options::FileOptions;
 use crate::report;

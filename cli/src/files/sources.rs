@@ -29,8 +29,7 @@ impl Sources {
     /// The file whose path ends most like `compiled`.
     pub fn find(&self, compiled: &str) -> Option<PathBuf> {
         let compiled = Path::new(compiled);
-        let namesakes = is_source(compiled).then(|| self.index().get(compiled.file_name()?))??;
-        match closest(compiled, namesakes)[..] {
+        match closest(compiled, self.namesakes(compiled))[..] {
             [] => None,
             [only] => Some(only.to_owned()),
             ref several => {
@@ -40,6 +39,12 @@ impl Sources {
                 None
             }
         }
+    }
+
+    /// The user's files that have the same name as `file`.
+    pub fn namesakes(&self, file: &Path) -> &[PathBuf] {
+        let name = file.file_name().filter(|_| is_source(file));
+        name.and_then(|name| self.index().get(name)).map_or(&[], Vec::as_slice)
     }
 
     /// The part of one of the user's files that is below its source folder.
@@ -104,7 +109,8 @@ fn names(path: &Path) -> Vec<&OsStr> {
     })
 }
 
-fn closest<'a>(compiled: &Path, namesakes: &'a [PathBuf]) -> Vec<&'a Path> {
+/// Those of `namesakes` whose paths end most like `compiled`.
+pub fn closest<'a>(compiled: &Path, namesakes: &'a [PathBuf]) -> Vec<&'a Path> {
     let wanted = names(compiled);
     let shared = |file: &Path| names(file).iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
     // The C library has a `read.c` too. Distributions build under relative paths.

@@ -9,9 +9,9 @@ use debug_core::protocol::{
 use orchestrator::Agent;
 use tokio::time::Instant;
 
+use super::front::Source;
 use super::keys::{Destination, Router};
 use super::program::RunningProgram;
-use super::terminal::Source;
 use super::{Session, tracer, until};
 use crate::report;
 use crate::signals::{Signal, Signals};

@@ -3,6 +3,7 @@
 //! gdb dies with a program that is PID 1, so what must outlast one start of the program is kept here.
 
 mod conversation;
+mod front;
 mod keys;
 mod memory;
 mod program;
@@ -10,6 +11,7 @@ mod received;
 mod settings;
 mod terminal;
 mod tracer;
+pub mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +22,7 @@ use orchestrator::{Agent, Instance, Launch, Runtime, Supplies};
 use tokio::time::Instant;
 
 use self::conversation::{Conversation, Outcome};
+pub use self::front::FrontEnd;
 use self::memory::Memory;
 use self::program::RunningProgram;
 use self::received::ReceivedFiles;
@@ -33,7 +36,7 @@ pub struct Session<'a> {
     options: &'a SessionOptions,
     deadline: Option<Instant>,
     files: Arc<Files>,
-    terminal: Terminal,
+    terminal: Box<dyn FrontEnd>,
     memory: Memory,
     received: ReceivedFiles,
 }
@@ -47,15 +50,24 @@ impl<'a> Session<'a> {
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             memory: Memory::new(options, &files.sources),
             files,
-            terminal: Terminal::new(options.batch),
+            terminal: Box::new(Terminal::new(options.batch)),
             received: ReceivedFiles::default(),
         }
+    }
+
+    /// Puts a tool, if there is one, in the terminal's place.
+    pub fn driven_by(mut self, tool: Option<wire::SessionEnd>) -> Self {
+        if let Some(tool) = tool {
+            self.terminal = Box::new(tool);
+        }
+        self
     }
 
     pub async fn attach(mut self, instance: &dyn Instance) -> Result<u8> {
         let supplies = self.options.supplies()?;
         let Some(agent) = self.in_time(instance.start_agent(&supplies)).await? else { return Ok(self.timed_out()) };
-        let mut outcome = self.converse(agent, Start::Attach, &mut Signals::new()?, None).await;
+        let mut signals = self.terminal.signals()?;
+        let mut outcome = self.converse(agent, Start::Attach, &mut signals, None).await;
         if outcome.is_lost && outcome.ending.is_none() {
             outcome.ending = instance.ending().await;
         }
@@ -68,7 +80,7 @@ impl<'a> Session<'a> {
 
     pub async fn run(mut self, runtime: &dyn Runtime, mut launch: Launch) -> Result<u8> {
         let supplies = self.options.supplies()?;
-        let mut signals = Signals::new()?;
+        let mut signals = self.terminal.signals()?;
         let mut run_to = self.memory.first_stop();
         loop {
             launch.terminal = self.terminal.size();
@@ -82,7 +94,7 @@ impl<'a> Session<'a> {
             if outcome.ending.is_none() && (outcome.is_lost || !outcome.has_started) && outcome.signal.is_none() {
                 outcome.ending = program.instance.ending().await;
             }
-            program.finish(&mut self.terminal, launch.keep && outcome.restart.is_none(), outcome.ending).await?;
+            program.finish(&mut *self.terminal, launch.keep && outcome.restart.is_none(), outcome.ending).await?;
 
             let has_died = outcome.is_lost || outcome.is_dying || !outcome.has_started;
             if let Some(ending) = outcome.ending.filter(|_| has_died) {
@@ -158,7 +170,10 @@ impl<'a> Session<'a> {
     }
 
     /// `own_ending` is that of a program whose status is ours.
-    fn status(self, outcome: Outcome, own_ending: Option<Ending>) -> Result<u8> {
+    fn status(mut self, outcome: Outcome, own_ending: Option<Ending>) -> Result<u8> {
+        if let Some(ending) = outcome.ending {
+            self.terminal.program_ended(ending);
+        }
         self.memory.save_history();
         self.received.finish()?;
         if let Some(signal) = outcome.signal {

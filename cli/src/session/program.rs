@@ -13,7 +13,7 @@ use orchestrator::{Held, Instance, Program};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
-use super::terminal::{Source, Terminal};
+use super::front::{FrontEnd, Source};
 use crate::report;
 
 /// How long the output of a program that has ended may pause before we take it to be over.
@@ -66,7 +66,7 @@ impl RunningProgram {
     }
 
     /// Shows the rest of its output, and removes it unless it is kept.
-    pub async fn finish(&mut self, terminal: &mut Terminal, keep: bool, ending: Option<Ending>) -> Result<()> {
+    pub async fn finish(&mut self, terminal: &mut dyn FrontEnd, keep: bool, ending: Option<Ending>) -> Result<()> {
         let Self { program, output, instance, .. } = self;
         let show_rest = async {
             let patience = if keep && ending.is_none() { Duration::ZERO } else { LAST_OUTPUT };

@@ -67,7 +67,12 @@ pub enum Console {
         size: WindowSize,
         term: String,
     },
+    /// GDB/MI of this version, for a tool. It is asynchronous, since gdb refuses to change that once it is attached.
+    Mi(u8),
 }
+
+/// As a whole input to an MI console, this stops the program even while gdb reads no commands.
+pub const MI_INTERRUPT: &[u8] = b"\x03";
 
 /// The client is told at once, since the sidecar dies without warning when the target's PID 1 exits.
 #[derive(Debug, Serialize, Deserialize)]

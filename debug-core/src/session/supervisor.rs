@@ -25,6 +25,8 @@ const QUIT_PATIENCE: Duration = Duration::from_millis(1200);
 pub enum Happening {
     Attached,
     Running(bool),
+    /// A tool wants the program stopped.
+    Interrupt,
     /// The session must end now.
     Finish,
     Exited(ExitStatus),
@@ -95,6 +97,7 @@ impl Supervisor<'_> {
             match self.next([self.deadline, pause_ends].into_iter().flatten().min()) {
                 Some(Happening::Exited(status)) => return Some(status),
                 Some(Happening::Finish) => return None,
+                Some(Happening::Interrupt) => drop(self.debugger.interrupt()),
                 Some(Happening::Attached) => {
                     self.has_attached = true;
                     self.announce_budget();

@@ -4,24 +4,20 @@ mod filter;
 
 use std::io::{self, IsTerminal, Read, Write};
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use debug_core::protocol::{Channel, Console, WindowSize};
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 use tokio::sync::mpsc;
 
 use self::filter::Filter;
+use super::front::{FrontEnd, Source};
 use crate::report;
 
 /// Colours, the cursor, bracketed paste, the keypad and the mouse: what a gdb that was cut off leaves switched.
 const RESET_MODES: &[u8] = b"\x1b[0m\x1b[?25h\x1b[?2004l\x1b[?1l\x1b>\x1b[?1000l\x1b[?1006l";
 const ENTER_FULL_SCREEN: &[u8] = b"\x1b[?1049h";
 const LEAVE_FULL_SCREEN: &[u8] = b"\x1b[?1049l";
-
-#[derive(Clone, Copy)]
-pub enum Source {
-    Debugger,
-    Program,
-}
 
 pub struct Terminal {
     is_batch: bool,
@@ -50,78 +46,9 @@ impl Terminal {
         }
     }
 
-    pub fn console(&self) -> Console {
-        match self.size() {
-            Some(size) => Console::Terminal { size, term: std::env::var("TERM").unwrap_or("dumb".into()) },
-            None if self.is_batch => Console::Batch,
-            None => Console::Piped,
-        }
-    }
-
-    /// `None` unless the session is interactive.
-    pub fn size(&self) -> Option<WindowSize> {
-        self.is_interactive.then(|| {
-            let (rows, columns) = console::Term::stdout().size();
-            WindowSize { rows, columns }
-        })
-    }
-
-    /// From now on every key goes to the other side.
-    pub fn hand_over(&mut self) {
-        if self.is_interactive
-            && self.saved_modes.is_none()
-            && let Ok(mut modes) = tcgetattr(io::stdin())
-        {
-            self.saved_modes = Some(modes.clone());
-            cfmakeraw(&mut modes);
-            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
-        }
-    }
-
-    pub fn restore(&mut self) {
-        let Some(modes) = self.saved_modes.take() else { return };
-        let leave = if std::mem::take(&mut self.is_full_screen) { LEAVE_FULL_SCREEN } else { b"" };
-        let _ = write(io::stdout(), &[leave, RESET_MODES].concat());
-        self.end_line();
-        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
-    }
-
     fn end_line(&mut self) {
         if std::mem::take(&mut self.is_mid_line) {
             let _ = write(io::stderr(), b"\r\n");
-        }
-    }
-
-    pub fn note(&mut self, text: &str) {
-        self.end_line();
-        report::note(text);
-    }
-
-    /// The next that is typed or piped in; `None` at its end. Stdin is left alone until this is first awaited.
-    pub async fn keys(&mut self) -> Option<Bytes> {
-        self.keys.get_or_insert_with(read_stdin).recv().await
-    }
-
-    pub fn can_ask(&self) -> bool {
-        !self.is_batch && io::stdin().is_terminal() && io::stderr().is_terminal()
-    }
-
-    /// Reads one line, while the terminal is not raw.
-    pub async fn ask(&mut self, question: &str) -> String {
-        let _ = write(io::stderr(), question.as_bytes());
-        self.is_mid_line = true;
-        let line = self.keys().await.unwrap_or_default();
-        self.is_mid_line = !line.ends_with(b"\n");
-        String::from_utf8_lossy(&line).trim().into()
-    }
-
-    /// A pipe or a file gets the bytes as they are.
-    pub fn show(&mut self, source: Source, channel: Channel, bytes: &[u8]) -> io::Result<()> {
-        match channel {
-            Channel::Stdout if io::stdout().is_terminal() => write(io::stdout(), &self.filtered(source, bytes)),
-            Channel::Stderr if io::stderr().is_terminal() => write(io::stderr(), &self.filtered(source, bytes)),
-            Channel::Stdout => write(io::stdout(), bytes),
-            Channel::Stderr => write(io::stderr(), bytes),
         }
     }
 
@@ -133,6 +60,75 @@ impl Terminal {
         let text = anstream::adapter::strip_bytes(&shown).into_vec();
         self.is_mid_line = text.last().map_or(self.is_mid_line, |last| !b"\r\n".contains(last));
         shown
+    }
+}
+
+#[async_trait(?Send)]
+impl FrontEnd for Terminal {
+    fn console(&self) -> Console {
+        match self.size() {
+            Some(size) => Console::Terminal { size, term: std::env::var("TERM").unwrap_or("dumb".into()) },
+            None if self.is_batch => Console::Batch,
+            None => Console::Piped,
+        }
+    }
+
+    fn size(&self) -> Option<WindowSize> {
+        self.is_interactive.then(|| {
+            let (rows, columns) = console::Term::stdout().size();
+            WindowSize { rows, columns }
+        })
+    }
+
+    fn hand_over(&mut self) {
+        if self.is_interactive
+            && self.saved_modes.is_none()
+            && let Ok(mut modes) = tcgetattr(io::stdin())
+        {
+            self.saved_modes = Some(modes.clone());
+            cfmakeraw(&mut modes);
+            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
+        }
+    }
+
+    fn restore(&mut self) {
+        let Some(modes) = self.saved_modes.take() else { return };
+        let leave = if std::mem::take(&mut self.is_full_screen) { LEAVE_FULL_SCREEN } else { b"" };
+        let _ = write(io::stdout(), &[leave, RESET_MODES].concat());
+        self.end_line();
+        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
+    }
+
+    fn note(&mut self, text: &str) {
+        self.end_line();
+        report::note(text);
+    }
+
+    /// Stdin is left alone until this is first awaited.
+    async fn keys(&mut self) -> Option<Bytes> {
+        self.keys.get_or_insert_with(read_stdin).recv().await
+    }
+
+    fn can_ask(&self) -> bool {
+        !self.is_batch && io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    async fn ask(&mut self, question: &str) -> String {
+        let _ = write(io::stderr(), question.as_bytes());
+        self.is_mid_line = true;
+        let line = self.keys().await.unwrap_or_default();
+        self.is_mid_line = !line.ends_with(b"\n");
+        String::from_utf8_lossy(&line).trim().into()
+    }
+
+    /// A pipe or a file gets the bytes as they are.
+    fn show(&mut self, source: Source, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+        match channel {
+            Channel::Stdout if io::stdout().is_terminal() => write(io::stdout(), &self.filtered(source, bytes)),
+            Channel::Stderr if io::stderr().is_terminal() => write(io::stderr(), &self.filtered(source, bytes)),
+            Channel::Stdout => write(io::stdout(), bytes),
+            Channel::Stderr => write(io::stderr(), bytes),
+        }
     }
 }
 

@@ -3,13 +3,16 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::mpsc::Sender;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 
 use crate::agent::Client;
-use crate::protocol::{Channel, Console, Input, WindowSize};
+use crate::protocol::{Channel, Console, Input, MI_INTERRUPT, WindowSize};
+use crate::session::Session;
+use crate::session::supervisor::Happening;
 
 /// The agent's ends.
 pub struct Streams {
@@ -64,9 +67,13 @@ fn winsize(size: WindowSize) -> Winsize {
 }
 
 /// Passes on what the user types, until that ends.
-pub fn forward_input(client: &Client, mut input: File) {
-    while let Some(Input::Data(bytes)) = client.next_input() {
-        let _ = input.write_all(&bytes);
+pub fn forward_input(session: &Session, mut input: File, happenings: Sender<Happening>) {
+    while let Some(Input::Data(bytes)) = session.client.next_input() {
+        if matches!(session.request.console, Console::Mi(_)) && bytes == MI_INTERRUPT {
+            let _ = happenings.send(Happening::Interrupt);
+        } else {
+            let _ = input.write_all(&bytes);
+        }
     }
 }
 

@@ -49,15 +49,15 @@ impl Relay {
             session: session.clone(),
             outputs,
             records,
-            observer: Observer::new(session.clone(), steps, happenings).into(),
+            observer: Observer::new(session.clone(), steps, happenings.clone()).into(),
             written: Mutex::default(),
             may_have_written: false.into(),
             has_unflushed: false.into(),
             is_muted: false.into(),
             has_detached: false.into(),
         });
-        let client = session.client.clone();
-        std::thread::spawn(move || console::forward_input(&client, input));
+        let typed_to = session.clone();
+        std::thread::spawn(move || console::forward_input(&typed_to, input, happenings));
         if matches!(session.request.console, Console::Terminal { .. }) {
             let relay = relay.clone();
             std::thread::spawn(move || console::forward_sizes(&relay.session.client, &relay.outputs[0].1));

@@ -68,6 +68,10 @@ impl Script {
             arguments.push("-batch".into());
             late.push(Marker::Quit.command());
         }
+        if let Console::Mi(version) = session.request.console {
+            arguments.push(format!("--interpreter=mi{version}"));
+            early.push("set mi-async on".into());
+        }
         arguments
             .extend(toolkit.folder.iter().map(|folder| format!("--data-directory={}/share/gdb", folder.display())));
         arguments.extend(early.into_iter().flat_map(|command| ["-iex".into(), command]));

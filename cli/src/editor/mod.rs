@@ -1,0 +1,4 @@
+//! Editors: GDB/MI for those that expect gdb, and the Debug Adapter Protocol for the rest.
+
+pub mod mi;
+mod paths;

@@ -1,0 +1,101 @@
+//! Connects a session to a tool in this process, which sends it lines of GDB/MI and hears lines back.
+//!
+//! Run both in one task. A tool that blocks on its own output then holds the session back, which bounds the queue.
+
+use std::io;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use debug_core::Result;
+use debug_core::protocol::{Channel, Console, Ending, MI_INTERRUPT};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::sync::CancellationToken;
+
+use super::front::{FrontEnd, Source};
+use crate::signals::Signals;
+
+/// The whole stack of a runaway recursion is one line.
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+pub enum Heard {
+    /// From gdb's stdout, with its newline.
+    Line(Vec<u8>),
+    /// gdb's stderr, or either stream of a program that was started for the session.
+    Output(Bytes),
+    Ended(Ending),
+}
+
+pub struct SessionEnd {
+    version: u8,
+    commands: UnboundedReceiver<Bytes>,
+    heard: UnboundedSender<Heard>,
+    hang_up: CancellationToken,
+    line: Vec<u8>,
+}
+
+pub struct ToolEnd {
+    commands: UnboundedSender<Bytes>,
+    heard: UnboundedReceiver<Heard>,
+    hang_up: CancellationToken,
+}
+
+/// `version` is MI's. Cancelling `hang_up` ends the session, whatever it is doing.
+pub fn open(version: u8, hang_up: CancellationToken) -> (ToolEnd, SessionEnd) {
+    let ((command, commands), (say, heard)) = (unbounded_channel(), unbounded_channel());
+    let session = SessionEnd { version, commands, heard: say, hang_up: hang_up.clone(), line: Vec::new() };
+    (ToolEnd { commands: command, heard, hang_up }, session)
+}
+
+impl ToolEnd {
+    /// Whole lines. gdb reads them once it is attached.
+    pub fn send(&self, lines: impl Into<Bytes>) {
+        let _ = self.commands.send(lines.into());
+    }
+
+    /// Stops the program, even while gdb reads no commands.
+    pub fn interrupt(&self) {
+        self.send(MI_INTERRUPT);
+    }
+
+    pub fn hang_up(&self) {
+        self.hang_up.cancel();
+    }
+
+    /// `None` once the session is over. Safe to cancel.
+    pub async fn hear(&mut self) -> Option<Heard> {
+        self.heard.recv().await
+    }
+}
+
+#[async_trait(?Send)]
+impl FrontEnd for SessionEnd {
+    fn console(&self) -> Console {
+        Console::Mi(self.version)
+    }
+
+    async fn keys(&mut self) -> Option<Bytes> {
+        self.commands.recv().await
+    }
+
+    fn show(&mut self, source: Source, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+        let say = |heard| self.heard.send(heard).map_err(|_| io::ErrorKind::BrokenPipe.into());
+        if !matches!((source, channel), (Source::Debugger, Channel::Stdout)) {
+            return say(Heard::Output(Bytes::copy_from_slice(bytes)));
+        }
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend(piece);
+            if piece.ends_with(b"\n") || self.line.len() > MAX_LINE_BYTES {
+                say(Heard::Line(std::mem::take(&mut self.line)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn signals(&self) -> Result<Signals> {
+        Signals::for_tool(self.hang_up.clone())
+    }
+
+    fn program_ended(&mut self, ending: Ending) {
+        let _ = self.heard.send(Heard::Ended(ending));
+    }
+}
