@@ -1,9 +1,12 @@
 //! The command line: arguments in, results on stdout, everything else on stderr.
 
 mod commands;
+mod debuggers;
+mod doctor;
 mod editor;
 mod example;
 mod files;
+mod images;
 mod options;
 mod report;
 mod session;

@@ -70,7 +70,8 @@ struct Bar(ProgressBar);
 impl Bar {
     fn set(&self, figures: &str, done: u64, total: u64) {
         if self.0.length().is_none() {
-            let style = ProgressStyle::with_template(&format!("{{spinner}} {{msg}} {{bar:30}} {figures}"));
+            let style =
+                ProgressStyle::with_template(&format!("{{spinner}} {{msg}} {{bar:30}} {figures} {{prefix:.dim}}"));
             self.0.set_style(style.expect("the template is well formed"));
         }
         self.0.set_length(total);
@@ -79,6 +80,10 @@ impl Bar {
 }
 
 impl Meter for Bar {
+    fn set_detail(&self, line: &str) {
+        self.0.set_prefix(printable(line).chars().take(40).collect::<String>());
+    }
+
     fn set_bytes(&self, done: u64, total: u64) {
         self.set("{bytes}/{total_bytes}", done, total);
     }

@@ -3,6 +3,7 @@
 //! This crate knows processes, ELF and gdb. It knows nothing of Docker or Kubernetes, and prints nothing.
 
 pub mod agent;
+mod doctor;
 pub mod elf;
 pub mod gpu;
 mod hold;

@@ -38,6 +38,12 @@ impl Problem {
         self
     }
 
+    /// Keeps a hint that is there, which knows more of the cause.
+    pub fn or_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint.get_or_insert_with(|| hint.into());
+        self
+    }
+
     /// Says what was being attempted, and keeps the hint.
     pub fn during(mut self, what: impl fmt::Display) -> Self {
         self.message = format!("{what}: {}", self.message);

@@ -19,7 +19,7 @@ use debug_core::Result;
 use debug_core::protocol::Ending;
 
 pub use self::agent::Agent;
-pub use self::docker::{Engine, Leftover};
+pub use self::docker::{Build, BuiltImage, Engine, Leftover};
 pub use self::launch::{ContainerOptions, FILES_FOLDER, Launch, Pull, Subject};
 pub use self::pack::cache_folder;
 pub use self::progress::{Meter, Progress};

@@ -11,6 +11,9 @@ pub trait Meter: Send + Sync {
     fn set_bytes(&self, done: u64, total: u64);
 
     fn set_count(&self, done: u64, total: u64);
+
+    /// Shows the latest line of what the work prints.
+    fn set_detail(&self, _line: &str) {}
 }
 
 /// For work that nobody watches.

@@ -10,7 +10,7 @@ use debug_core::protocol::{Channel, Ending, WindowSize};
 use debug_core::toolkit::{AgentPayload, Payload};
 use futures_util::stream::BoxStream;
 
-use crate::{Agent, Launch, Target};
+use crate::{Agent, Engine, Launch, Target};
 
 #[async_trait]
 pub trait Runtime: Send + Sync {
@@ -19,6 +19,11 @@ pub trait Runtime: Send + Sync {
 
     /// Starts a program behind the holder, where it waits for an agent.
     async fn start_held(&self, launch: &Launch, supplies: &Supplies) -> Result<Held>;
+
+    /// The engine that keeps its images, if it has one.
+    fn engine(&self) -> Option<&Engine> {
+        None
+    }
 }
 
 /// One container, or one process of this host.
@@ -31,6 +36,11 @@ pub trait Instance: Send + Sync {
 
     /// How it ended, if it has. This explains an agent that vanished: a sidecar dies with the target's PID 1.
     async fn ending(&self) -> Option<Ending>;
+
+    /// The engine that it runs on, if that is within reach.
+    fn engine(&self) -> Option<&Engine> {
+        None
+    }
 }
 
 /// What goes into a sidecar.
@@ -48,6 +58,8 @@ pub enum Toolkit {
     Packed(Arc<dyn Payload>),
     /// An image in which a debugger is installed.
     Image(String),
+    /// Installed in a held container itself, where the agent then runs too.
+    InProgram,
 }
 
 /// A program that waits in the holder.

@@ -4,6 +4,8 @@ mod attach;
 mod clean;
 mod completions;
 mod demo;
+mod doctor;
+mod image;
 mod run;
 mod stacks;
 
@@ -25,6 +27,11 @@ pub enum Command {
     Attach(attach::Attach),
     /// Show every thread of every process, merged, with a diagnosis. Safe on a live job
     Stacks(stacks::Stacks),
+    /// Say whether an engine, or a running program, can be debugged, and how to fix it
+    Doctor(doctor::Doctor),
+    /// Make images that hold a debugger
+    #[command(subcommand)]
+    Image(image::Image),
     /// Remove leftovers and packed toolkits
     Clean(clean::Clean),
     /// Print completions for a shell
@@ -44,6 +51,8 @@ impl Command {
             Self::Run(command) => runtime.block_on(command.run()),
             Self::Attach(command) => runtime.block_on(command.run()),
             Self::Stacks(command) => runtime.block_on(command.run()),
+            Self::Doctor(command) => runtime.block_on(command.run()),
+            Self::Image(command) => runtime.block_on(command.run()),
             Self::Clean(command) => runtime.block_on(command.run()),
             Self::Janitor => {
                 runtime.block_on(orchestrator::janitor::serve());

@@ -1,11 +1,15 @@
 //! `gdbside run IMAGE [COMMAND...]`
 
 use clap::Args;
-use debug_core::Result;
-use orchestrator::{Launch, Subject, Target};
+use clap::builder::PossibleValuesParser;
+use debug_core::protocol::Offload;
+use debug_core::{Context, Problem, Result};
+use orchestrator::{ContainerOptions, Launch, Subject, Target};
 
 use crate::options::{DockerRunOptions, SessionOptions, TargetOptions};
 use crate::session::Session;
+
+const SOURCES: &str = "/sources";
 
 #[derive(Args)]
 pub struct Run {
@@ -15,6 +19,12 @@ pub struct Run {
     /// Leave the container running when the session ends
     #[arg(long, conflicts_with = "rm")]
     keep: bool,
+    /// Where SYCL and OpenMP run their kernels [default: their own choice]
+    #[arg(long, value_name = "DEVICE", value_parser = PossibleValuesParser::new(["gpu", "cpu"]))]
+    offload: Option<String>,
+    /// Use the image's own debugger, with no sidecar, and mount the sources at /sources
+    #[arg(long, conflicts_with = "toolkit")]
+    all_in_one: bool,
     #[command(flatten)]
     place: TargetOptions,
     #[command(flatten)]
@@ -25,15 +35,28 @@ pub struct Run {
 
 impl Run {
     pub async fn run(mut self) -> Result<u8> {
-        let session = Session::new(&self.session);
+        let mut session = Session::new(&self.session);
+        session.offload = self.offload.map(|device| if device == "gpu" { Offload::Gpu } else { Offload::Cpu });
+        session.all_in_one = self.all_in_one;
         let name = self.words.remove(0);
         // An image's name may hold slashes too, so only a known prefix makes a target.
         let (target, subject) = match name.parse() {
             Ok(Target::Container(_)) | Err(_) => (Target::Container(name.clone()), Subject::Image(name)),
             Ok(target) => (target.clone(), Subject::Described(target)),
         };
+        let mut options: ContainerOptions = self.container.into();
+        if self.all_in_one {
+            if !matches!(subject, Subject::Image(_)) {
+                return Err(Problem::new(format!("`--all-in-one` starts an image, and `{target}` is not one"))
+                    .hint("leave `--all-in-one` out: a debugger that the target has is used anyway"));
+            }
+            let sources = self.session.files.sources.first().cloned().map_or_else(std::env::current_dir, Ok);
+            let sources = sources.context("cannot find the current folder")?.display().to_string();
+            // The fields of a mount are CSV.
+            options.mounts.push(format!("type=bind,\"source={}\",destination={SOURCES}", sources.replace('"', "\"\"")));
+            options.workdir.get_or_insert_with(|| SOURCES.into());
+        }
         let runtime = self.place.runtime(&target).await?;
-        let options = self.container.into();
         session.run(&*runtime, Launch { subject, command: self.words, options, terminal: None, keep: self.keep }).await
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use debug_core::toolkit::{AgentPayload, DebuggerPayload};
-use debug_core::{Problem, Result};
-use orchestrator::{Supplies, Toolkit};
+use debug_core::Result;
+use debug_core::toolkit::AgentPayload;
+use orchestrator::{Engine, Supplies, Toolkit};
 
 use super::FileOptions;
+use crate::debuggers;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Session options")]
@@ -37,9 +38,13 @@ pub struct SessionOptions {
     #[command(flatten)]
     pub files: FileOptions,
 
-    /// Take the debugger from this image [default: this host's gdb]
+    /// Use this debugger: gdb, oneapi, cuda, or an image that has one [default: by the program's GPU]
     #[arg(long, value_name = "NAME|IMAGE")]
     pub toolkit: Option<String>,
+
+    /// Stop kernels without asking on a GPU that also drives a display
+    #[arg(long)]
+    pub freeze_display: bool,
 
     /// Run the sidecar privileged, and with `run` the program too
     #[arg(long)]
@@ -62,14 +67,12 @@ impl FromStr for MaxPause {
 }
 
 impl SessionOptions {
-    pub fn supplies(&self) -> Result<Supplies> {
-        let toolkit = match self.toolkit.as_deref() {
-            None | Some("gdb") => Toolkit::Packed(Arc::new(DebuggerPayload::find().ok_or_else(|| {
-                Problem::new("there is no `gdb` on this machine's PATH")
-                    .hint("install it (`apt install gdb`), or name an image that has it with `--toolkit`")
-            })?)),
-            Some(image) => Toolkit::Image(image.into()),
-        };
+    /// What a session starts with. A missing image is built on `engine`.
+    pub async fn supplies(&self, engine: Option<&Engine>) -> Result<Supplies> {
+        self.supplies_with(debuggers::first(self.toolkit.as_deref(), engine).await?)
+    }
+
+    pub fn supplies_with(&self, toolkit: Toolkit) -> Result<Supplies> {
         Ok(Supplies { agent: Arc::new(AgentPayload::new()?), toolkit: Some(toolkit), privileged: self.privileged })
     }
 }

@@ -24,6 +24,9 @@ pub struct Outcome {
     pub problem: Option<Problem>,
     /// The agent vanished without its last message.
     pub is_lost: bool,
+    /// A wish of the agent was granted, with the program still untouched.
+    is_granted: bool,
+    is_released: bool,
     pub has_started: bool,
     pub has_timed_out: bool,
     pub ending: Option<Ending>,
@@ -32,6 +35,12 @@ pub struct Outcome {
     pub restart: Option<RunTo>,
     /// What told the client to end.
     pub signal: Option<i32>,
+}
+
+impl Outcome {
+    pub fn starts_over(&self) -> bool {
+        self.is_granted && self.signal.is_none() && !self.has_timed_out
+    }
 }
 
 pub struct Conversation<'a, 'options> {
@@ -58,7 +67,9 @@ impl<'a, 'options> Conversation<'a, 'options> {
         loop {
             let grace = if self.outcome.has_started { TIMEOUT_GRACE } else { Duration::ZERO };
             let deadline = self.session.deadline.filter(|_| !self.is_ending).map(|deadline| deadline + grace);
-            let takes_keys = self.router.wants_keys(self.outcome.has_started)
+            // Input that went to a program which is then started over would be lost.
+            let takes_keys = (self.outcome.is_released || self.outcome.has_started)
+                && self.router.wants_keys(self.outcome.has_started)
                 && self.inputs_on_their_way < INPUT_WINDOW
                 && self.program.as_ref().is_none_or(|program| program.has_room());
             tokio::select! {
@@ -95,6 +106,10 @@ impl<'a, 'options> Conversation<'a, 'options> {
 
     fn send(&self, message: &ToAgent) {
         self.agent.sender().send(message);
+    }
+
+    fn answer(&self, is_yes: bool) {
+        self.send(&ToAgent::Answer(if is_yes { Answer::Yes } else { Answer::Nothing }));
     }
 
     fn end(&mut self) {
@@ -156,6 +171,28 @@ impl<'a, 'options> Conversation<'a, 'options> {
                 };
                 self.send(&ToAgent::Answer(chosen.map_or(Answer::Nothing, Answer::Process)));
             }
+            ToClient::Ask(Question::Gpu(wish)) => {
+                let is_untouched = !self.outcome.is_released && !self.outcome.has_started;
+                self.outcome.is_granted = is_untouched && self.session.grants.grant(wish).await;
+                self.answer(self.outcome.is_granted);
+            }
+            ToClient::Ask(Question::Confirm(question)) => {
+                let (deadline, terminal) = (self.session.deadline, &mut self.session.terminal);
+                let question = format!("{} [y/N] ", report::printable(&question));
+                let agrees = terminal.can_ask()
+                    && tokio::select! {
+                                           answer = terminal.ask(&question) => ["y", "yes"].contains(&answer.to_lowercase().as_str()),
+                                           signal = signals.ending() => {
+                    self.outcome.signal = Some(signal);
+                    false
+                    }
+                                           () = until(deadline) => false,
+                                       };
+                if self.outcome.signal.is_some() {
+                    self.end();
+                }
+                self.answer(agrees);
+            }
             ToClient::Session(event) => self.on_event(event),
             message => tracing::debug!(?message, "not part of a session"),
         }
@@ -176,7 +213,12 @@ impl<'a, 'options> Conversation<'a, 'options> {
     fn on_event(&mut self, event: SessionEvent) {
         let outcome = &mut self.outcome;
         match event {
+            SessionEvent::Released => {
+                outcome.is_released = true;
+                self.session.grants.announce();
+            }
             SessionEvent::Started => {
+                self.session.memory.forget_breakpoints();
                 outcome.has_started = true;
                 self.session.terminal.hand_over();
             }

@@ -40,9 +40,13 @@ impl Memory {
         if self.breakpoints.is_empty() { RunTo::Main } else { RunTo::FirstStop }
     }
 
-    /// The debugger reports each again, under its own number.
-    pub fn take_breakpoints(&mut self) -> Vec<Vec<String>> {
-        std::mem::take(&mut self.breakpoints).into_values().collect()
+    pub fn breakpoints(&self) -> Vec<Vec<String>> {
+        self.breakpoints.values().cloned().collect()
+    }
+
+    /// A debugger that has started reports each again, under its own number.
+    pub fn forget_breakpoints(&mut self) {
+        self.breakpoints.clear();
     }
 
     pub fn commands(&self) -> Vec<String> {

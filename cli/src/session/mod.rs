@@ -4,6 +4,7 @@
 
 mod conversation;
 mod front;
+mod gpu;
 mod keys;
 mod memory;
 mod program;
@@ -17,12 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use debug_core::Result;
-use debug_core::protocol::{Console, Ending, SessionRequest, Start, Task};
-use orchestrator::{Agent, Instance, Launch, Runtime, Supplies};
+use debug_core::protocol::{Console, Ending, Offload, SessionRequest, Start, Task};
+use orchestrator::{Agent, Instance, Launch, Runtime, Supplies, Toolkit};
 use tokio::time::Instant;
 
 use self::conversation::{Conversation, Outcome};
 pub use self::front::FrontEnd;
+use self::gpu::Grants;
 use self::memory::Memory;
 use self::program::RunningProgram;
 use self::received::ReceivedFiles;
@@ -39,6 +41,10 @@ pub struct Session<'a> {
     terminal: Box<dyn FrontEnd>,
     memory: Memory,
     received: ReceivedFiles,
+    grants: Grants,
+    pub offload: Option<Offload>,
+    /// Whether `run` takes the debugger from the program's own container, and starts no sidecar.
+    pub all_in_one: bool,
 }
 
 impl<'a> Session<'a> {
@@ -52,6 +58,9 @@ impl<'a> Session<'a> {
             files,
             terminal: Box::new(Terminal::new(options.batch)),
             received: ReceivedFiles::default(),
+            grants: Grants::new(options),
+            offload: None,
+            all_in_one: false,
         }
     }
 
@@ -64,10 +73,17 @@ impl<'a> Session<'a> {
     }
 
     pub async fn attach(mut self, instance: &dyn Instance) -> Result<u8> {
-        let supplies = self.options.supplies()?;
-        let Some(agent) = self.in_time(instance.start_agent(&supplies)).await? else { return Ok(self.timed_out()) };
-        let mut signals = self.terminal.signals()?;
-        let mut outcome = self.converse(agent, Start::Attach, &mut signals, None).await;
+        let mut supplies = self.options.supplies(instance.engine()).await?;
+        self.grants.for_attach(instance.engine());
+        let mut outcome = loop {
+            let Some(agent) = self.in_time(instance.start_agent(&supplies)).await? else { return Ok(self.timed_out()) };
+            let mut signals = self.terminal.signals()?;
+            let outcome = self.converse(agent, Start::Attach, &mut signals, None).await;
+            if !outcome.starts_over() {
+                break outcome;
+            }
+            self.grants.apply(&mut supplies, None);
+        };
         if outcome.is_lost && outcome.ending.is_none() {
             outcome.ending = instance.ending().await;
         }
@@ -79,7 +95,12 @@ impl<'a> Session<'a> {
     }
 
     pub async fn run(mut self, runtime: &dyn Runtime, mut launch: Launch) -> Result<u8> {
-        let supplies = self.options.supplies()?;
+        let mut supplies = match self.all_in_one {
+            true => self.options.supplies_with(Toolkit::InProgram)?,
+            false => self.options.supplies(runtime.engine()).await?,
+        };
+        self.grants.for_run(runtime.engine(), &launch, self.offload);
+        self.grants.request.toolkit_is_chosen |= self.all_in_one;
         let mut signals = self.terminal.signals()?;
         let mut run_to = self.memory.first_stop();
         loop {
@@ -91,6 +112,11 @@ impl<'a> Session<'a> {
             let Some((mut program, agent)) = starting else { return Ok(self.timed_out()) };
             let start = Start::Held { command: program.command.clone(), run_to, keep: launch.keep };
             let mut outcome = self.converse(agent, start, &mut signals, Some(&mut program)).await;
+            if outcome.starts_over() {
+                program.remove().await?;
+                self.grants.apply(&mut supplies, Some(&mut launch));
+                continue;
+            }
             if outcome.ending.is_none() && (outcome.is_lost || !outcome.has_started) && outcome.signal.is_none() {
                 outcome.ending = program.instance.ending().await;
             }
@@ -133,9 +159,10 @@ impl<'a> Session<'a> {
         let console = self.terminal.console();
         agent.request(Task::Session(SessionRequest {
             start,
-            process: self.options.process.clone(),
+            process: self.grants.process.map(|pid| pid.to_string()).or_else(|| self.options.process.clone()),
+            gpu: self.grants.request.clone(),
             toolkit: agent.toolkit().clone(),
-            breakpoints: self.memory.take_breakpoints(),
+            breakpoints: self.memory.breakpoints(),
             commands: self.memory.commands(),
             settings: settings::collect(&console, self.memory.history()),
             console,

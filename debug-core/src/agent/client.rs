@@ -119,6 +119,10 @@ impl Client {
         }
     }
 
+    pub fn agrees(&self, question: Question) -> bool {
+        matches!(self.ask(question, &mut std::io::sink()), Ok(Answer::Yes))
+    }
+
     /// Copies one of the user's files into `destination`. False if the client has none to give.
     pub fn fetch(&self, wanted: Wanted, destination: &mut dyn Write) -> std::io::Result<bool> {
         Ok(matches!(self.ask(Question::File(wanted), destination)?, Answer::File))

@@ -26,6 +26,7 @@ pub fn serve(start_runtime: impl FnOnce() -> Handle) -> Result<()> {
     let (client, Request { site, task }) = Client::accept(&start_runtime(), guardian)?;
     let client = Arc::new(client);
     let outcome = match task {
+        Task::Doctor(request) => crate::doctor::run(&client, &site, &request),
         Task::Session(request) => session::run(&client, site, request),
         Task::Stacks(request) => crate::stacks::run(&client, &site, &request),
     };

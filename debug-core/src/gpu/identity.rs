@@ -9,8 +9,7 @@ use std::os::unix::fs::MetadataExt;
 
 use procfs::process::Status;
 
-const CAP_DAC_OVERRIDE: u64 = 1 << 1;
-const CAP_SYS_PTRACE: u64 = 1 << 19;
+use crate::target::Capabilities;
 
 const ACL_USER: u16 = 2;
 const ACL_OWNING_GROUP: u16 = 4;
@@ -21,7 +20,7 @@ pub struct Identity {
     pub user: u32,
     /// The primary group and the supplementary ones.
     pub groups: Vec<u32>,
-    pub capabilities: u64,
+    pub capabilities: Capabilities,
 }
 
 #[derive(Clone, Copy)]
@@ -36,11 +35,11 @@ type AclEntry = (u16, u32, u32);
 impl Identity {
     pub fn of(status: &Status) -> Self {
         let groups = std::iter::once(status.fgid).chain(status.groups.iter().copied()).collect();
-        Self { user: status.fuid, groups, capabilities: status.capeff }
+        Self { user: status.fuid, groups, capabilities: Capabilities::of(status) }
     }
 
     pub fn may_ptrace_others(&self) -> bool {
-        self.capabilities & CAP_SYS_PTRACE != 0
+        self.capabilities.contains(Capabilities::SYS_PTRACE)
     }
 
     pub fn may(&self, file: &File, need: Need) -> bool {
@@ -51,7 +50,7 @@ impl Identity {
 
     fn permitted(&self, mode: u32, owner: u32, group: u32, list: &[AclEntry], need: u32) -> bool {
         let grants = |bits: u32| bits & need == need;
-        if self.capabilities & CAP_DAC_OVERRIDE != 0 {
+        if self.capabilities.contains(Capabilities::DAC_OVERRIDE) {
             return true;
         }
         if self.user == owner {
@@ -92,7 +91,8 @@ mod tests {
     #[test]
     fn the_first_class_that_matches_decides() {
         let may = |groups: &[u32], mode, list: &[AclEntry]| {
-            Identity { user: 1000, groups: groups.into(), capabilities: 0 }.permitted(mode, 0, 105, list, 6)
+            Identity { user: 1000, groups: groups.into(), capabilities: Capabilities::NONE }
+                .permitted(mode, 0, 105, list, 6)
         };
         assert!(!may(&[1000], 0o660, &[]));
         assert!(may(&[1000, 105], 0o660, &[]));
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn root_needs_the_capability_for_a_node_of_another_user() {
         let root = |capabilities| Identity { user: 0, groups: vec![0], capabilities };
-        assert!(!root(0).permitted(0o660, 7, 105, &[], 6));
-        assert!(root(CAP_DAC_OVERRIDE).permitted(0o660, 7, 105, &[], 6));
+        assert!(!root(Capabilities::NONE).permitted(0o660, 7, 105, &[], 6));
+        assert!(root(Capabilities::DAC_OVERRIDE).permitted(0o660, 7, 105, &[], 6));
     }
 }

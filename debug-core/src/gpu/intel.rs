@@ -1,5 +1,6 @@
 //! Whether the kernels of a process can be debugged on its Intel GPUs.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::Viewpoint;
@@ -10,29 +11,41 @@ use crate::protocol::{Check, Fix, Status};
 pub const DEBUGGING: &str = "ZET_ENABLE_PROGRAM_DEBUGGING";
 pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 pub const LEVEL_ZERO_GPU: &str = "level_zero:gpu";
-pub const CPU_DEVICE: &str = "*:cpu";
+/// Not `*:cpu`, under which Intel's OpenMP runtime finds no device.
+pub const CPU_DEVICE: &str = "opencl:cpu";
 
 /// `cards` are those that the process uses, or may come to use.
 pub fn checks(view: &Viewpoint, cards: &[Card]) -> Vec<Check> {
     let usable: Vec<&Card> = cards.iter().filter(|card| card.is_debuggable()).collect();
-    let mut checks = Vec::new();
-    for card in cards {
-        let mut own = [family(card), switch(card)];
-        // One good card is enough: the driver leaves the others out of the program's device list.
-        for check in own.iter_mut().filter(|check| check.failed() && !usable.is_empty()) {
-            check.status = Status::Warn;
-        }
-        checks.extend(own);
-    }
+    let mut checks = card_checks(cards);
     let judged = if usable.is_empty() { cards.iter().collect() } else { usable };
     let nodes: Vec<PathBuf> = judged.iter().map(|card| card.node.clone()).collect();
     checks.extend([view.check_access(&nodes), variable(view, cards), level_zero(view)]);
-    if judged.iter().any(|card| card.needs_temporary_folder()) {
+    // A card that is open was evidently not dropped.
+    if judged.iter().any(|card| card.needs_temporary_folder() && !view.open_devices.contains(&card.node)) {
         checks.push(temporary_folder(view));
     }
     checks.extend(judged.into_iter().filter_map(display));
     checks.extend(collectives(view));
     checks
+}
+
+/// Those that do not depend on the program.
+pub fn card_checks(cards: &[Card]) -> Vec<Check> {
+    let mut checks: Vec<Check> = cards.iter().flat_map(|card| [family(card), switch(card)]).collect();
+    // One good card is enough: the driver leaves the others out of the program's device list.
+    if cards.iter().any(Card::is_debuggable) {
+        checks.iter_mut().filter(|check| check.failed()).for_each(|check| check.status = Status::Warn);
+    }
+    checks
+}
+
+/// What gdbserver-ze takes of the program's environment, so that it loads the same driver and sees the same devices.
+pub fn server_environment(program: &HashMap<String, String>) -> HashMap<String, String> {
+    let shared = ["LD_LIBRARY_PATH", "ZE_ENABLE_ALT_DRIVERS", "ZE_FLAT_DEVICE_HIERARCHY", DEBUGGING];
+    let mut variables = HashMap::from([(DEBUGGING.into(), "1".into())]);
+    variables.extend(shared.iter().filter_map(|&name| Some((name.into(), program.get(name)?.clone()))));
+    variables
 }
 
 fn use_cpu_device() -> Fix {
@@ -107,7 +120,8 @@ fn level_zero(view: &Viewpoint) -> Check {
     let alternative = view.variable("ZE_ENABLE_ALT_DRIVERS").filter(|path| view.root.exists(path)).map(PathBuf::from);
     let Some(driver) = alternative.or_else(|| view.find_library("libze_intel_gpu.so.1")) else {
         let install = Fix::advice("in the image: apt-get install libze1 libze-intel-gpu1");
-        return Check::fail("level-zero", "Level Zero's GPU driver, libze_intel_gpu.so.1, is not installed", install);
+        // Not a failure: a launcher may yet point the program at one.
+        return Check::warn("level-zero", "Level Zero's GPU driver, libze_intel_gpu.so.1, was not found", install);
     };
     if view.loaded("libigdrcl.so").is_some() && view.loaded("libze_").is_none() {
         let detail = "the program uses the GPU through OpenCL, and only Level Zero's kernels can be debugged";

@@ -5,10 +5,13 @@ mod family;
 mod identity;
 mod intel;
 mod nvidia;
+mod set_up;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod viewpoint;
 
-pub use self::survey::{Survey, summary};
+pub use self::intel::server_environment;
+pub use self::set_up::{SET_UP_VARIABLES, SetUp};
+pub use self::survey::Survey;
 pub use self::viewpoint::Viewpoint;

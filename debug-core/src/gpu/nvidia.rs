@@ -54,13 +54,8 @@ fn driver(view: &Viewpoint) -> Check {
     }
 }
 
-/// Where the driver and cuda-gdb meet.
-pub fn meeting_place(view: &Viewpoint) -> &str {
-    view.variable("TMPDIR").unwrap_or("/tmp")
-}
-
 fn temporary_folder(view: &Viewpoint) -> Check {
-    let folder = meeting_place(view);
+    let folder = view.variable("TMPDIR").unwrap_or("/tmp");
     if view.can_write_in(folder) {
         return Check::ok("gpu-tmp", format!("{folder} is writable"));
     }

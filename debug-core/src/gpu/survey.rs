@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::card::Card;
 use super::{Viewpoint, intel, nvidia};
 use crate::protocol::{Check, Fix, Status, Vendor};
-use crate::target::Process;
 
 const NVIDIA_PCI_ID: u16 = 0x10de;
+const NVIDIA_MODULE: &str = "/sys/module/nvidia";
 
 #[derive(Debug)]
 pub struct Survey {
@@ -72,6 +72,24 @@ impl Survey {
         Self { vendor: None, checks: vec![check] }
     }
 
+    /// What any container sees of its machine's GPUs, with none given to it.
+    pub fn of_machine(view: &Viewpoint) -> Self {
+        let cards: Vec<Card> = Card::installed(view).into_iter().filter(Card::is_intel).collect();
+        if view.root.exists(NVIDIA_MODULE) && !cards.iter().any(Card::is_debuggable) {
+            let checks = vec![Check::ok("gpu-device", "the machine runs NVIDIA's driver")];
+            return Self { vendor: Some(Vendor::Nvidia), checks };
+        }
+        if cards.is_empty() {
+            return Self {
+                vendor: None,
+                checks: vec![Check::skip("gpu-device", "the machine has no Intel or NVIDIA GPU")],
+            };
+        }
+        let nodes: Vec<_> = cards.iter().map(|card| card.node.to_string_lossy()).collect();
+        let device = Check::ok("gpu-device", format!("the machine has Intel GPU {}", nodes.join(", ")));
+        Self { vendor: Some(Vendor::Intel), checks: [vec![device], intel::card_checks(&cards)].concat() }
+    }
+
     fn of_vendor(view: &Viewpoint, vendor: Vendor, nodes: &[PathBuf], mut checks: Vec<Check>) -> Self {
         let open: Vec<PathBuf> = nodes.iter().filter(|node| view.open_devices.contains(*node)).cloned().collect();
         let name = match vendor {
@@ -84,26 +102,34 @@ impl Survey {
         Self { vendor: Some(vendor), checks }
     }
 
+    /// Why the GPU can be debugged, in brief.
+    pub fn grounds(&self) -> String {
+        let ids: &[&str] = if self.vendor == Some(Vendor::Intel) { &["gpu-switch", "gpu-variable"] } else { &[] };
+        let passed = |&id: &&str| self.checks.iter().find(|check| check.id == id && check.status == Status::Ok);
+        let checks = self.checks.first().into_iter().chain(ids.iter().filter_map(passed));
+        checks.map(|check| &*check.detail).collect::<Vec<_>>().join("; ")
+    }
+
+    /// What a session that debugs the GPU should mention.
+    pub fn warnings(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| matches!(check.status, Status::Warn | Status::Fail))
+    }
+
+    /// Whether Intel's driver minds its folder shows only when it starts, and trying does no harm.
+    fn rules_out(&self, check: &Check) -> bool {
+        check.failed() && (self.vendor, &*check.id) != (Some(Vendor::Intel), "gpu-tmp")
+    }
+
     /// The vendor whose debugger would reach the kernels, or what is in the way.
     pub fn verdict(&self) -> Result<Vendor, String> {
         let failures: Vec<&str> =
-            self.checks.iter().filter(|check| check.failed()).map(|check| &*check.detail).collect();
+            self.checks.iter().filter(|check| self.rules_out(check)).map(|check| &*check.detail).collect();
         match self.vendor {
             _ if !failures.is_empty() => Err(format!("{}; `gdbside doctor` gives the fix", failures.join("; "))),
             Some(vendor) => Ok(vendor),
             None => Err(self.checks[0].detail.clone()),
         }
     }
-}
-
-/// The one line with which a session under plain gdb starts: what can be debugged, and why.
-pub fn summary(process: &Process) -> String {
-    let reason = match Viewpoint::of(process).map(|view| Survey::new(&view).verdict()) {
-        Ok(Ok(vendor)) => format!("the GPU is ready, but its kernels need {}", vendor.debugger()),
-        Ok(Err(reason)) => reason,
-        Err(error) => format!("cannot see what GPU the program has: {error}"),
-    };
-    format!("only CPU code can be debugged: {reason}")
 }
 
 /// `others` are the given cards that are not Intel's.
@@ -118,7 +144,7 @@ fn without_gpu(view: &Viewpoint, others: &[Card]) -> Check {
     let fix = match intel {
         Some(card) => Some(Fix::AddDevice(card.node.to_string_lossy().into())),
         None if installed.iter().any(|card| card.vendor == Some(NVIDIA_PCI_ID)) => Some(Fix::AddNvidiaGpus),
-        None => view.root.exists("/sys/module/nvidia").then_some(Fix::AddNvidiaGpus),
+        None => view.root.exists(NVIDIA_MODULE).then_some(Fix::AddNvidiaGpus),
     };
     let detail = match (others.first(), &fix) {
         (Some(card), None) => format!("{} is not an Intel or NVIDIA GPU, as far as /sys shows", card.node.display()),

@@ -11,6 +11,7 @@ use super::identity::Identity;
 use super::*;
 use crate::protocol::{Check, Fix, Status, Vendor};
 use crate::root::Root;
+use crate::target::Capabilities;
 
 const I915: &str = "prelim_enable_eu_debug";
 const XE_BACKPORT: &str = "device/prelim_enable_eudebug";
@@ -26,13 +27,8 @@ struct Machine {
 impl Machine {
     fn bare() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let view = Viewpoint {
-            root: Root::new(folder.path()).unwrap(),
-            environment: Default::default(),
-            identity: Identity { user: 4242, groups: vec![4242], capabilities: 0 },
-            libraries: Default::default(),
-            open_devices: Default::default(),
-        };
+        let identity = Identity { user: 4242, groups: vec![4242], capabilities: Capabilities::NONE };
+        let view = Viewpoint { identity, ..Viewpoint::blank(Root::new(folder.path()).unwrap()) };
         Self { view, folder }.file("tmp/.keep", "").mode("tmp", 0o1777)
     }
 
@@ -136,7 +132,7 @@ fn a_gpu_that_can_never_be_debugged_says_why() {
     let mainline = || Machine::level_zero().card(128, 0, ARC, None);
     assert!(mainline().verdict().unwrap_err().contains("has no debug switch"));
     assert!(mainline().file("sys/class/drm/card0/device/physfn", "").verdict().unwrap_err().contains("SR-IOV"));
-    let on_cpu = Fix::set(intel::SELECTOR, "*:cpu");
+    let on_cpu = Fix::set(intel::SELECTOR, "opencl:cpu");
     let old = Machine::level_zero().card(128, 0, TIGER_LAKE, Some((I915, "1")));
     assert_eq!(old.only_failure(), ("gpu-family".into(), on_cpu.clone()));
     assert_eq!(Machine::bare().file("dev/dxg", "").only_failure(), ("gpu-device".into(), on_cpu));

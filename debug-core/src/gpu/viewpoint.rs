@@ -35,17 +35,25 @@ pub struct Viewpoint {
 }
 
 impl Viewpoint {
+    /// Someone who has these files, and nothing else.
+    pub fn blank(root: Root) -> Self {
+        let (environment, identity, libraries, open_devices) = Default::default();
+        Self { root, environment, identity, libraries, open_devices }
+    }
+
+    /// Our own files and variables, for finding programs.
+    pub fn own() -> io::Result<Self> {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Ok(Self { environment: variables.collect(), ..Self::blank(Root::new(Path::new("/"))?) })
+    }
+
     pub fn of(process: &Process) -> io::Result<Self> {
         let pid = process.pid;
-        let mut viewpoint = Self {
-            root: Root::of_process(pid)?,
-            environment: process.environment()?,
-            identity: Identity::of(&process.status()?),
-            libraries: BTreeSet::new(),
-            open_devices: BTreeSet::new(),
-        };
+        let (environment, identity) = (process.environment()?, Identity::of(&process.status()?));
+        let mut viewpoint = Self { environment, identity, ..Self::blank(Root::of_process(pid)?) };
         // A server may hold a million descriptors, and without a GPU none of this matters.
-        if ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].iter().any(|path| viewpoint.root.exists(path)) {
+        if viewpoint.has_gpu_nodes() {
             let maps: MemoryMaps = parse_proc(format!("/proc/{pid}/maps"))?;
             let mapped = maps.into_iter().filter_map(|map| match map.pathname {
                 MMapPath::Path(path) => Some(path),
@@ -58,6 +66,16 @@ impl Viewpoint {
             viewpoint.open_devices = files.filter(|file| file.starts_with("/dev")).collect();
         }
         Ok(viewpoint)
+    }
+
+    pub fn has_gpu_nodes(&self) -> bool {
+        self.root.exists("/dev/dri") || self.root.exists("/dev/nvidiactl")
+    }
+
+    /// Where `execvp(name)` would find a program.
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let folders = self.variable("PATH").unwrap_or("/usr/bin:/bin").split(':');
+        folders.map(|folder| Path::new("/").join(folder).join(name)).find(|path| self.root.open(path).is_ok())
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

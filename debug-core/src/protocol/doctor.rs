@@ -2,6 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Vendor;
+use crate::Problem;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DoctorRequest {
+    pub process: Option<String>,
+    /// The target is an empty container of ours, which stands for its engine and machine.
+    pub idle: bool,
+    pub sycl_ls: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub checks: Vec<Check>,
+    pub vendor: Option<Vendor>,
+    /// The path of that vendor's debugger in the target.
+    pub own_debugger: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Check {
     pub id: String,
@@ -71,24 +90,11 @@ impl Check {
         Self { fix: Some(fix), ..Self::new(id, Status::Fail, detail) }
     }
 
+    pub fn failure(id: &str, problem: Problem) -> Self {
+        Self { fix: problem.hint.map(Fix::Advice), ..Self::new(id, Status::Fail, problem.message) }
+    }
+
     pub fn failed(&self) -> bool {
         self.status == Status::Fail
-    }
-}
-
-/// A maker of GPUs whose kernels gdbside can debug.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Vendor {
-    Intel,
-    Nvidia,
-}
-
-impl Vendor {
-    /// The name of its build of gdb.
-    pub fn debugger(self) -> &'static str {
-        match self {
-            Self::Intel => "gdb-oneapi",
-            Self::Nvidia => "cuda-gdb",
-        }
     }
 }

@@ -5,6 +5,7 @@
 //! nothing that the agent sends.
 
 mod doctor;
+mod gpu;
 pub mod link;
 mod session;
 
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use self::doctor::*;
+pub use self::gpu::*;
 pub use self::session::*;
 use crate::Problem;
 use crate::elf::BuildId;
@@ -44,6 +46,7 @@ pub enum ToClient {
     Note(String),
     Ask(Question),
     Session(SessionEvent),
+    Diagnosis(Diagnosis),
     Done(Result<(), Problem>),
 }
 
@@ -57,6 +60,7 @@ pub struct Request {
 pub enum Task {
     Session(SessionRequest),
     Stacks(crate::stacks::StacksRequest),
+    Doctor(DoctorRequest),
 }
 
 /// What the runtime knows of the place where it started the agent.
@@ -110,6 +114,10 @@ pub struct WindowSize {
 pub enum Question {
     Process(Vec<Candidate>),
     File(Wanted),
+    /// After a `Yes` the agent ends, and the client starts over.
+    Gpu(Wish),
+    /// For the user, where there is one to ask.
+    Confirm(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -133,5 +141,6 @@ pub enum Wanted {
 pub enum Answer {
     Process(i32),
     File,
+    Yes,
     Nothing,
 }

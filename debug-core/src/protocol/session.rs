@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::WindowSize;
+use super::{GpuRequest, WindowSize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionRequest {
@@ -13,6 +13,7 @@ pub struct SessionRequest {
     /// `--process`: a name or a pid.
     pub process: Option<String>,
     pub toolkit: ToolkitSource,
+    pub gpu: GpuRequest,
     pub console: Console,
     /// Each holds the commands that make one breakpoint, the creating one first.
     pub breakpoints: Vec<Vec<String>>,
@@ -77,6 +78,8 @@ pub const MI_INTERRUPT: &[u8] = b"\x03";
 /// The client is told at once, since the sidecar dies without warning when the target's PID 1 exits.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SessionEvent {
+    /// A held program is on its way, and will not be started over for a wish.
+    Released,
     /// The debugger has started, and takes input.
     Started,
     Running(bool),

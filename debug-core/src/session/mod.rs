@@ -6,6 +6,7 @@
 
 mod files;
 mod gdb;
+mod gpu;
 mod pause;
 mod powers;
 mod rescue;
@@ -28,7 +29,7 @@ use crate::hold::{self, WantedProgram};
 use crate::protocol::{SessionEvent, SessionRequest, Site, Start};
 use crate::root::Root;
 use crate::target::{self, Module, Process};
-use crate::{Context, Result, gpu};
+use crate::{Context, Result};
 
 /// What is settled before the debugger starts.
 struct Session {
@@ -43,6 +44,8 @@ struct Session {
     powers: Powers,
     view: View,
     workspace: Workspace,
+    /// `None` where only CPU code is debugged.
+    gpu: Option<gpu::Gpu>,
 }
 
 impl Session {
@@ -56,8 +59,11 @@ pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<
     let deadline = request.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let Some(process) = find_process(client, &site, &request)? else { return Ok(()) };
     let continued = rescue::Continued::on_drop(&process, &request.start);
-    let session = Arc::new(prepare(client, site, request, deadline, process)?);
-    client.note(gpu::summary(&session.process));
+    let session = prepare(client, site, request, deadline, process)?;
+    let gpu::Choice::Debug(gpu, lines) = gpu::choose(&session) else { return Ok(()) };
+    lines.into_iter().for_each(|line| client.note(line));
+    let session = Arc::new(Session { gpu, ..session });
+    let _traces = gpu::Traces::of(&session);
     if let Some(note) = limits_of_view(&session) {
         client.note(note);
     }
@@ -72,6 +78,10 @@ fn find_process(client: &Client, site: &Site, request: &SessionRequest) -> Resul
         }
         Start::Held { command, keep, .. } => {
             let holder = hold::find_holder(site)?;
+            if gpu::set_up(client, site, request, &holder) {
+                return Ok(None);
+            }
+            client.event(SessionEvent::Released);
             if !keep {
                 let first = holder.pid;
                 client.once_gone(move || hold::end_process(first));
@@ -102,7 +112,19 @@ fn prepare(
     let modules = target::modules(process.pid, &root).context(&cannot)?;
     let view = View::choose(&site, &process, &root, &powers);
     let workspace = Workspace::new(&request)?;
-    Ok(Session { client: client.clone(), site, request, deadline, process, root, modules, powers, view, workspace })
+    Ok(Session {
+        client: client.clone(),
+        site,
+        request,
+        deadline,
+        process,
+        root,
+        modules,
+        powers,
+        view,
+        workspace,
+        gpu: None,
+    })
 }
 
 /// What the session lacks because the target's own helpers for a debugger cannot be used.

@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::protocol::{SessionRequest, ToolkitSource};
+use crate::protocol::SessionRequest;
 use crate::root::Root;
-use crate::toolkit::{DebuggerPayload, Payload};
-use crate::{Context, Problem, Result};
+use crate::{Context, Result};
 
 pub const HOME: &str = "home";
 /// The working directory. What the debugger leaves in it goes back to the user.
@@ -69,22 +68,4 @@ impl Workspace {
         let written = self.root.create(below, 0o644).and_then(|mut file| file.write_all(contents.as_ref()));
         written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
     }
-
-    /// The folder of a toolkit that runs in any root. An installed debugger is laid out as one.
-    pub fn toolkit(&self, source: &ToolkitSource) -> Result<PathBuf> {
-        match source {
-            ToolkitSource::Packed(folder) => Ok(folder.into()),
-            ToolkitSource::Installed => {
-                let folder = self.path("toolkit");
-                installed_debugger()?.manifest()?.link_into(&folder).context("cannot lay out the toolkit")?;
-                Ok(folder)
-            }
-        }
-    }
-}
-
-pub fn installed_debugger() -> Result<DebuggerPayload> {
-    DebuggerPayload::find().ok_or_else(|| {
-        Problem::new("there is no `gdb` on the PATH").hint("install gdb, or name an image that has it with `--toolkit`")
-    })
 }

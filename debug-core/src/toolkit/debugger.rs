@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Manifest, Payload};
+use super::{Installation, Manifest, Payload};
+use crate::gpu::Viewpoint;
+use crate::protocol::Vendor;
 use crate::{Context, Problem, Result};
 
 /// Parts of Python's library that no debugger script uses, and that are large or link large libraries.
@@ -31,30 +33,52 @@ const UNUSED_PYTHON: &[&str] = &[
 const CHARACTER_SETS: &[&str] = &["gconv-modules", "ISO8859-1.so", "UNICODE.so", "UTF-16.so", "UTF-32.so"];
 
 pub struct DebuggerPayload {
-    debugger: PathBuf,
+    vendor: Option<Vendor>,
+    installation: Installation,
 }
 
 impl DebuggerPayload {
     /// The gdb on this machine's PATH.
     pub fn find() -> Option<Self> {
-        Some(Self { debugger: which::which("gdb").ok()? })
+        let (debugger, server) = (which::which("gdb").ok()?, which::which("gdbserver").ok());
+        Some(Self { vendor: None, installation: Installation { debugger, server, private_prefix: None } })
+    }
+
+    /// A vendor's debugger, or with `None` plain gdb.
+    pub fn find_for(vendor: Option<Vendor>) -> Option<Self> {
+        let Some(maker) = vendor else { return Self::find() };
+        Some(Self { vendor, installation: Installation::find(maker, &Viewpoint::own().ok()?)? })
+    }
+
+    pub fn find_any() -> Option<Self> {
+        [None, Some(Vendor::Intel), Some(Vendor::Nvidia)].into_iter().find_map(Self::find_for)
     }
 
     pub fn path(&self) -> &Path {
-        &self.debugger
+        &self.installation.debugger
+    }
+
+    pub fn installation(&self) -> &Installation {
+        &self.installation
     }
 
     /// Its data directory and, if it has Python, that of Python's library.
     fn folders(&self) -> Result<(PathBuf, Option<PathBuf>)> {
         let python = "python import os; print(os.path.dirname(os.__file__))";
-        let mut command = Command::new(&self.debugger);
+        let mut command = Command::new(self.path());
         command.args(["-nx", "-batch", "-ex", "show data-directory", "-ex", python]).env("LC_ALL", "C");
-        let output = command.output().with_context(|| format!("cannot run {}", self.debugger.display()))?;
+        // cuda-gdb leaves a folder behind.
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        command
+            .envs(self.installation.environment())
+            .env("TMPDIR", scratch.path())
+            .env("INTELGT_AUTO_ATTACH_DISABLE", "1");
+        let output = command.output().with_context(|| format!("cannot run {}", self.path().display()))?;
         let answer = String::from_utf8_lossy(&output.stdout);
         let mut lines = answer.lines();
         let data = lines.next().and_then(|line| line.split('"').nth(1)).ok_or_else(|| {
             let complaint = String::from_utf8_lossy(&output.stderr);
-            Problem::new(format!("{} does not start: {}", self.debugger.display(), complaint.trim()))
+            Problem::new(format!("{} does not start: {}", self.path().display(), complaint.trim()))
                 .hint("install gdb again, or name an image that has one with `--toolkit`")
         })?;
         Ok((data.into(), lines.next().map(PathBuf::from)))
@@ -63,17 +87,30 @@ impl DebuggerPayload {
 
 impl Payload for DebuggerPayload {
     fn name(&self) -> &str {
-        "gdb"
+        self.vendor.map_or("gdb", Vendor::debugger)
     }
 
     fn fingerprint(&self) -> Result<String> {
+        let programs: Vec<&Path> = [self.path()].into_iter().chain(self.installation.server.as_deref()).collect();
         // The layout is part of the content, and changes with our version.
-        Ok(format!("{}-{}", super::fingerprint(&[&self.debugger])?, crate::protocol::VERSION))
+        Ok(format!("{}-{}", super::fingerprint(&programs)?, crate::protocol::VERSION))
     }
 
     fn manifest(&self) -> Result<Manifest> {
         let mut manifest = Manifest::default();
-        manifest.add_program("gdb", &self.debugger)?;
+        manifest.library_path = self.installation.private_prefix.as_ref().map(|prefix| prefix.join("lib"));
+        manifest.add_program("gdb", self.path())?;
+        if let Some(server) = &self.installation.server {
+            manifest.add_program(
+                if self.vendor == Some(Vendor::Intel) { super::INTEL_SERVER } else { "gdbserver" },
+                server,
+            )?;
+            // The server has to load the Level Zero of the program that it serves.
+            manifest.leave_out("lib/libze");
+        }
+        if let Some(vendor) = self.vendor {
+            manifest.add_embedded(marker(vendor), b"");
+        }
         manifest.add_program("sh", Path::new("/bin/sh"))?;
         // gdb runs this as it starts, and would otherwise run the target's.
         if let Ok(iconv) = which::which("iconv") {
@@ -96,6 +133,19 @@ impl Payload for DebuggerPayload {
     }
 }
 
+/// The empty file that says whose debugger a toolkit's `gdb` is.
+pub(super) fn marker(vendor: Vendor) -> String {
+    format!("share/{}", vendor.debugger())
+}
+
+/// Commands that start a toolkit's program: on the target's C library, and else on the toolkit's. In both it finds
+/// the target's other libraries, once `$LD_LIBRARY_PATH` is filled in.
+pub fn ways_to_start(toolkit: &Path, name: &str) -> [Vec<PathBuf>; 2] {
+    let program = toolkit.join("libexec").join(name);
+    let libraries = toolkit.join("lib:$LD_LIBRARY_PATH");
+    [vec![program.clone()], vec![toolkit.join("lib/ld.so"), "--library-path".into(), libraries, program]]
+}
+
 fn add_python(manifest: &mut Manifest, library: &Path) -> Result<()> {
     let is_used = |name: &str| !UNUSED_PYTHON.iter().any(|unused| name.starts_with(unused)) && !name.contains(".opt-");
     // Python looks under `lib` or `lib64`, as it was built to.
@@ -113,6 +163,7 @@ fn add_python(manifest: &mut Manifest, library: &Path) -> Result<()> {
 pub fn environment(toolkit: &str) -> Vec<(&'static str, String)> {
     let places = [
         ("PYTHONHOME", "python"),
+        ("INTEL_PYTHONHOME", "python"),
         ("GCONV_PATH", "lib/gconv"),
         ("LOCPATH", "locale"),
         ("SOURCE_HIGHLIGHT_DATADIR", "share/source-highlight"),

@@ -24,6 +24,8 @@ enum Content {
 #[derive(Default)]
 pub struct Manifest {
     files: BTreeMap<PathBuf, Content>,
+    /// Where the libraries of the programs that are added are looked for first.
+    pub(super) library_path: Option<PathBuf>,
 }
 
 impl Manifest {
@@ -68,7 +70,8 @@ impl Manifest {
     /// Adds the libraries that `module` links, as the loader of the first program finds them.
     pub fn add_libraries_of(&mut self, module: &Path) -> Result<()> {
         let Some(loader) = self.source_of("lib/ld.so") else { return Ok(()) };
-        let listing = Command::new(loader).arg("--list").arg(module).output();
+        let first = self.library_path.iter().map(|folder| ("LD_LIBRARY_PATH", folder));
+        let listing = Command::new(loader).arg("--list").arg(module).envs(first).output();
         let listing = listing.with_context(|| format!("cannot list the libraries of {}", module.display()))?;
         for line in String::from_utf8_lossy(&listing.stdout).lines() {
             if let Some((name, found)) = line.trim().split_once(" => ")
@@ -79,6 +82,11 @@ impl Manifest {
             }
         }
         Ok(())
+    }
+
+    /// Takes out again the files whose place starts so.
+    pub fn leave_out(&mut self, prefix: &str) {
+        self.files.retain(|place, _| !place.to_string_lossy().starts_with(prefix));
     }
 
     /// The file of this machine that goes to `place`.

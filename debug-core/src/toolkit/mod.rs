@@ -7,14 +7,18 @@
 
 mod agent;
 mod debugger;
+mod installation;
 mod manifest;
+mod supplied;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub use self::agent::{AGENT_COMMAND, AgentPayload, HOLDER};
-pub use self::debugger::{DebuggerPayload, environment};
+pub use self::debugger::{DebuggerPayload, environment, ways_to_start};
+pub use self::installation::{INTEL_SERVER, Installation};
 pub use self::manifest::Manifest;
+pub use self::supplied::{FOLDER_IN_IMAGE, Supplied};
 use crate::{Context, Result};
 
 /// Files of this machine that a runtime ships without knowing what they are.

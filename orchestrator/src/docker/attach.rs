@@ -27,14 +27,7 @@ impl Engine {
         let options =
             AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
         let streams = self.api.attach_container(id, Some(options)).await?;
-        let output = futures_util::stream::unfold(streams.output, |mut output| async {
-            let piece = match output.next().await?.ok()? {
-                LogOutput::StdErr { message } => (Channel::Stderr, message),
-                other => (Channel::Stdout, other.into_bytes()),
-            };
-            Some((piece, output))
-        });
-        Ok((streams.input, output.fuse().boxed()))
+        Ok((streams.input, pieces(streams.output)))
     }
 
     /// Starts to wait for a container that runs.
@@ -50,4 +43,16 @@ impl Engine {
         }));
         waiting.map(|outcome| outcome.unwrap_or_else(|_| Err(Problem::new("gdbside is ending")))).boxed().shared()
     }
+}
+
+/// The output of a container or an exec, up to its first error.
+pub(super) fn pieces(output: BoxStream<'static, Result<LogOutput, Error>>) -> BoxStream<'static, (Channel, Bytes)> {
+    let pieces = futures_util::stream::unfold(output, |mut output| async {
+        let piece = match output.next().await?.ok()? {
+            LogOutput::StdErr { message } => (Channel::Stderr, message),
+            other => (Channel::Stdout, other.into_bytes()),
+        };
+        Some((piece, output))
+    });
+    pieces.fuse().boxed()
 }

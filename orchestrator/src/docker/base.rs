@@ -54,7 +54,7 @@ fn archive() -> io::Result<Vec<u8>> {
     tar(files.map(|(name, content)| (name, EntryType::Regular, 0o644, content)))
 }
 
-fn tar<const N: usize>(entries: [(&str, EntryType, u32, Vec<u8>); N]) -> io::Result<Vec<u8>> {
+pub(super) fn tar<const N: usize>(entries: [(&str, EntryType, u32, Vec<u8>); N]) -> io::Result<Vec<u8>> {
     let mut archive = Builder::new(Vec::new());
     for (name, kind, mode, content) in entries {
         let mut header = Header::new_gnu();

@@ -9,8 +9,8 @@ use debug_core::{Problem, Result};
 
 use super::attach::{EXIT_DELAY, Exit};
 use super::engine::is_absent;
-use super::{Engine, sidecar};
-use crate::{Agent, Instance, Supplies};
+use super::{Engine, inside, sidecar};
+use crate::{Agent, Instance, Supplies, Toolkit};
 
 pub struct Container {
     pub(super) engine: Engine,
@@ -66,9 +66,17 @@ impl Instance for Container {
         &self.name
     }
 
+    fn engine(&self) -> Option<&Engine> {
+        Some(&self.engine)
+    }
+
     async fn start_agent(&self, supplies: &Supplies) -> Result<Agent> {
         drop(self.exit());
-        match sidecar::start(self, supplies).await {
+        let started = match supplies.toolkit {
+            Some(Toolkit::InProgram) => inside::start(self).await,
+            _ => sidecar::start(self, supplies).await,
+        };
+        match started {
             Ok(agent) => Ok(agent),
             // A target that has just ended explains the failure better than the engine does.
             Err(problem) => Err(Self::find(&self.engine, &self.id).await.err().unwrap_or(problem)),

@@ -26,6 +26,12 @@ pub struct Engine {
     pub(super) stocking: Arc<Mutex<()>>,
 }
 
+impl std::fmt::Display for Engine {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.endpoint.fmt(formatter)
+    }
+}
+
 impl Engine {
     /// Connects to the engine that `docker` would use.
     pub async fn connect(progress: Arc<dyn Progress>) -> Result<Self> {

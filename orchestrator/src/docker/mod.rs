@@ -8,8 +8,11 @@ mod container;
 mod endpoint;
 mod engine;
 mod held;
+mod images;
+mod inside;
 mod labels;
 mod options;
+mod probe;
 mod program;
 mod pull;
 mod sidecar;
@@ -24,10 +27,15 @@ pub(crate) use self::chore::Chore;
 pub use self::clean::Leftover;
 use self::container::Container;
 pub use self::engine::Engine;
+pub use self::images::{Build, BuiltImage};
 use crate::{Held, Instance, Launch, Runtime, Subject, Supplies, Target};
 
 #[async_trait]
 impl Runtime for Engine {
+    fn engine(&self) -> Option<&Engine> {
+        Some(self)
+    }
+
     async fn resolve(&self, target: &Target) -> Result<Vec<Arc<dyn Instance>>> {
         Ok(vec![Arc::new(Container::find(self, &target.to_string()).await?)])
     }

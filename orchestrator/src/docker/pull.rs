@@ -48,10 +48,8 @@ impl Engine {
         let mut layers = HashMap::new();
         while let Some(report) = reports.next().await {
             let report = report.map_err(|error| {
-                let login = registry(name).map_or("docker login".into(), |registry| format!("docker login {registry}"));
                 let problem = self.problem(format!("cannot pull the image `{name}`"), error);
-                let hint = problem.hint.clone();
-                problem.hint(hint.unwrap_or(format!("check its name; if it is private, run `{login}`")))
+                problem.or_hint(format!("check its name; if it is private, run `{}`", login_command(name)))
             })?;
             if let Some(detail) = report.progress_detail
                 && let Some((done, total)) = detail.current.zip(detail.total)
@@ -78,6 +76,10 @@ pub(crate) async fn credentials(image: &str) -> Option<DockerCredentials> {
             DockerCredentials { username: Some(user), password: Some(password), ..blank }
         }
     })
+}
+
+pub(super) fn login_command(image: &str) -> String {
+    registry(image).map_or("docker login".into(), |registry| format!("docker login {registry}"))
 }
 
 /// `None` for Docker Hub.

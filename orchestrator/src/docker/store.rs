@@ -49,7 +49,7 @@ impl Engine {
         match &supplies.toolkit {
             Some(Toolkit::Packed(payload)) => payloads.push(payload.clone()),
             Some(Toolkit::Image(image)) => drop(self.image(image, crate::Pull::Missing).await?),
-            None => {}
+            Some(Toolkit::InProgram) | None => {}
         }
         self.stock_payloads(payloads).await
     }

@@ -7,6 +7,7 @@ mod observer;
 mod relay;
 mod script;
 mod spawn;
+mod toolkit;
 mod written;
 
 use std::fs::File;
@@ -46,7 +47,7 @@ pub struct Debugger {
 
 impl Debugger {
     pub fn start(session: &Arc<Session>, files: Files, happenings: Sender<Happening>) -> Result<Self> {
-        let toolkit = spawn::Toolkit::find(session)?;
+        let toolkit = toolkit::Toolkit::find(session)?;
         let script = Script::write(session, &toolkit)?;
         let (ours, theirs) = Streams::open(&session.request.console).context("cannot open the debugger's terminal")?;
         let commands = ours.commands.try_clone().context("cannot open the debugger's terminal")?;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::mpsc;
 
@@ -14,33 +13,17 @@ use nix::sys::signal::Signal;
 use nix::unistd::{Pid, chdir, chroot, setsid};
 
 use super::console::DebuggerStreams;
-use crate::protocol::{Console, ToolkitSource};
+use super::toolkit::Toolkit;
+use crate::protocol::Console;
 use crate::seccomp::Listener;
 use crate::session::view::AGENT_ROOT;
 use crate::session::watch::{self, Watch};
-use crate::session::workspace::{HOME, installed_debugger};
+use crate::session::workspace::HOME;
 use crate::session::{Session, View};
 use crate::{Context, Problem, Result, toolkit};
 
 /// Where gdb has the terminal of its second interpreter open.
 pub const OBSERVER: RawFd = 101;
-
-/// Paths are as the debugger names them.
-pub struct Toolkit {
-    pub debugger: PathBuf,
-    /// `None` for a debugger that runs as it was installed.
-    pub folder: Option<PathBuf>,
-}
-
-impl Toolkit {
-    pub fn find(session: &Session) -> Result<Self> {
-        if matches!(session.request.toolkit, ToolkitSource::Installed) && session.view != View::Chroot {
-            return Ok(Self { debugger: installed_debugger()?.path().into(), folder: None });
-        }
-        let folder = session.view.agents(session.workspace.toolkit(&session.request.toolkit)?);
-        Ok(Self { debugger: folder.join("bin/gdb"), folder: Some(folder) })
-    }
-}
 
 pub struct Child {
     pub pid: Pid,
@@ -90,7 +73,7 @@ fn no_watch(error: Errno) -> Problem {
 fn command(session: &Session, toolkit: &Toolkit, streams: DebuggerStreams) -> std::io::Result<Command> {
     let DebuggerStreams { stdin, stdout, stderr, observer } = streams;
     let mut command = Command::new(&toolkit.debugger);
-    if toolkit.folder.is_some() {
+    if toolkit.folder.is_some() || session.view == View::Chroot {
         command.env_clear();
     }
     command
@@ -146,5 +129,6 @@ fn environment(session: &Session, toolkit: &Toolkit) -> HashMap<&'static str, St
         variables.extend([("PATH", format!("{folder}/bin:{path}")), ("LANG", "C.UTF-8".into())]);
         variables.extend(toolkit::environment(&folder));
     }
+    variables.extend(toolkit.variables.iter().cloned());
     variables
 }

@@ -12,10 +12,10 @@ use std::os::unix::fs::FileExt;
 
 pub use self::marker::Marker;
 pub use self::steps::Step;
-use super::spawn::Toolkit;
+use super::toolkit::Toolkit;
 use crate::protocol::Console;
-use crate::session::Session;
 use crate::session::workspace::{HOME, SCRIPTS};
+use crate::session::{Session, gpu};
 use crate::{Context, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,8 +45,12 @@ impl Script {
         let mut early = vec![
             source("quiet", &settings::quiet())?,
             source("prelude.py", include_str!("prelude.py"))?,
+            source("help", gpu::HELP)?,
             source("defaults", &settings::defaults(session))?,
         ];
+        if let Some((name, text)) = session.gpu.as_ref().and_then(gpu::Gpu::script) {
+            early.push(source(name, text)?);
+        }
         if workspace.root.exists(format!("{HOME}/.gdbinit")) {
             early.push("source ~/.gdbinit".into());
         }

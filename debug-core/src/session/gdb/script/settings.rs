@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::marker::{Marker, RESTARTS};
 use crate::protocol::Start;
-use crate::session::gdb::spawn::{OBSERVER, Toolkit};
+use crate::session::gdb::spawn::OBSERVER;
+use crate::session::gdb::toolkit::Toolkit;
 use crate::session::thread_db::ThreadDb;
 use crate::session::workspace::{DEBUG_FILES, HOME, MIRROR, SCRIPTS, WRITTEN};
 use crate::session::{Session, View};

@@ -29,6 +29,8 @@ pub fn plan(session: &Session) -> Vec<Planned> {
     let only_stacks = matches!(request.start, Start::Attach)
         && request.console == Console::Batch
         && request.breakpoints.is_empty()
+        // A GPU debugger finds the driver by its symbols.
+        && session.gpu.is_none()
         && !request.commands.is_empty()
         && request.commands.iter().all(|command| only_shows_stacks(command))
         // Such scripts run as their library is read, and `prelude.py` cannot see them before.
