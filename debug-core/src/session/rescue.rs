@@ -1,9 +1,9 @@
 //! Undoes what a debugger that died has left in the target: breakpoints, watchpoints and a stop.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
@@ -16,58 +16,74 @@ use crate::target::{self, Process, Tracee};
 /// `int3`
 const BREAKPOINT: u8 = 0xcc;
 
-/// The bytes that gdb's breakpoints have replaced, by process and address. gdb's own internal ones are among them.
+/// What gdb has done to the processes that it traces.
 #[derive(Default)]
-pub struct Journal(Mutex<HashMap<i32, HashMap<u64, u8>>>);
+pub struct Journal(Mutex<Changes>);
+
+#[derive(Default)]
+struct Changes {
+    /// The bytes that breakpoints have replaced, by process and address. gdb's internal ones are among them.
+    replaced: HashMap<i32, HashMap<u64, u8>>,
+    /// The threads that were last resumed for one instruction.
+    stepping: HashSet<i32>,
+}
 
 impl Journal {
-    fn processes(&self) -> std::sync::MutexGuard<'_, HashMap<i32, HashMap<u64, u8>>> {
+    fn changes(&self) -> MutexGuard<'_, Changes> {
         self.0.lock().expect("no holder panics")
     }
 
-    /// Call it before the debugger writes `byte`.
-    pub fn record(&self, pid: i32, address: u64, byte: u8) {
-        let mut processes = self.processes();
-        let replaced = processes.entry(pid).or_default();
-        match memory(pid).and_then(|memory| byte_at(&memory, address)) {
-            Some(BREAKPOINT) if byte == BREAKPOINT => {}
-            Some(original) if byte == BREAKPOINT => drop(replaced.insert(address, original)),
-            // An entry stays until the detach: the write that takes a breakpoint out may never be made.
-            _ => {}
+    /// Call it before the debugger writes `byte`. An entry stays until the detach: a write may never be completed.
+    pub fn record_write(&self, pid: i32, address: u64, byte: u8) {
+        if byte == BREAKPOINT
+            && let Some(original) = memory(pid).and_then(|memory| byte_at(&memory, address))
+            && original != BREAKPOINT
+        {
+            self.changes().replaced.entry(pid).or_default().insert(address, original);
         }
+    }
+
+    pub fn record_resume(&self, tid: i32, is_step: bool) {
+        let stepping = &mut self.changes().stepping;
+        _ = if is_step { stepping.insert(tid) } else { stepping.remove(&tid) };
     }
 
     /// The debugger is letting go of this process in good order.
     pub fn forget(&self, pid: i32) {
-        self.processes().remove(&pid);
+        self.changes().replaced.remove(&pid);
     }
 
-    /// Needs no tracing, so it can be done while a dying debugger still holds the threads.
-    pub fn restore_code(&self) {
-        for (&pid, replaced) in self.processes().iter() {
-            let Some(memory) = memory(pid) else { continue };
-            let Ok(maps) = target::parse_proc::<MemoryMaps>(format!("/proc/{pid}/maps")) else { continue };
-            let code: Vec<_> = maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)).collect();
-            for (&address, &original) in replaced {
-                // The user may have stored the same byte in a variable.
-                let is_code = code.iter().any(|map| (map.address.0..map.address.1).contains(&address));
-                if is_code && byte_at(&memory, address) == Some(BREAKPOINT) {
-                    let _ = memory.write_all_at(&[original], address);
-                }
-            }
+    /// Call it while a dying debugger still holds its threads. It needs no tracing of our own.
+    ///
+    /// Takes the breakpoints out. If `pid` is still held, it also sees to it that no thread runs on from the middle of
+    /// an instruction or in a single step, and says so: `restore_threads` must then follow.
+    pub fn restore_code(&self, pid: i32, debugger: Pid) -> bool {
+        let mut changes = self.changes();
+        changes.replaced.iter_mut().for_each(|(&pid, replaced)| _ = restore_bytes(pid, replaced));
+        let is_held = |tid: &i32| {
+            let status = target::parse_proc::<Status>(format!("/proc/{pid}/task/{tid}/status"));
+            status.is_ok_and(|status| status.tracerpid == debugger.as_raw())
+        };
+        let held: Vec<i32> = target::threads(pid).into_iter().filter(is_held).collect();
+        for &tid in &held {
+            // SAFETY: takes no pointer.
+            unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, libc::SIGSTOP) };
         }
+        !held.is_empty()
     }
 
-    /// Clears the debug registers, and takes back the traps that are still on their way to a thread.
+    /// Clears the debug registers and single steps, and moves each thread that had hit a breakpoint back onto it.
     pub fn restore_threads(&self, pid: i32) {
         const DEBUG_CONTROL: usize = std::mem::offset_of!(libc::user, u_debugreg) + 7 * size_of::<u64>();
-        let replaced = self.processes().remove(&pid).unwrap_or_default();
+        let Changes { mut replaced, stepping } = std::mem::take(&mut *self.changes());
+        let breakpoints = replaced.remove(&pid).unwrap_or_default();
         for tracee in target::threads(pid).into_iter().filter_map(|tid| Tracee::stop(tid).ok()) {
             let tid = Pid::from_raw(tracee.tid);
             let _ = ptrace::write_user(tid, DEBUG_CONTROL as _, 0);
-            if tracee.signal() == Some(libc::SIGTRAP)
-                && let Ok(mut registers) = ptrace::getregs(tid)
-                && replaced.contains_key(&registers.rip.wrapping_sub(1))
+            // A step over an instruction of one byte ends at the same place as a trap.
+            if let Ok(mut registers) = ptrace::getregs(tid)
+                && breakpoints.contains_key(&registers.rip.wrapping_sub(1))
+                && !stepping.contains(&tracee.tid)
             {
                 registers.rip -= 1;
                 let _ = ptrace::setregs(tid, registers);
@@ -75,6 +91,19 @@ impl Journal {
             tracee.detach(tracee.signal().filter(|&signal| signal != libc::SIGTRAP));
         }
     }
+}
+
+/// Leaves in `replaced` the breakpoints that were really there.
+fn restore_bytes(pid: i32, replaced: &mut HashMap<u64, u8>) -> Option<()> {
+    let (memory, maps) = (memory(pid)?, target::parse_proc::<MemoryMaps>(format!("/proc/{pid}/maps")).ok()?);
+    let code: Vec<_> = maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)).collect();
+    replaced.retain(|&address, &mut original| {
+        // The user may have stored the same byte in a variable.
+        code.iter().any(|map| (map.address.0..map.address.1).contains(&address))
+            && byte_at(&memory, address) == Some(BREAKPOINT)
+            && memory.write_all_at(&[original], address).is_ok()
+    });
+    Some(())
 }
 
 fn memory(pid: i32) -> Option<File> {

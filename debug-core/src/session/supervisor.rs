@@ -51,8 +51,9 @@ pub fn supervise(session: &Arc<Session>, continued: Continued) -> Result<()> {
         has_attached: false,
     };
     let exit = supervisor.watch();
-    let status = exit.unwrap_or_else(|| supervisor.shut_down());
-    supervisor.debugger.repair_target(status);
+    if exit.is_none() {
+        supervisor.shut_down();
+    }
     drop(continued);
     supervisor.debugger.send_remains();
     match exit {
@@ -161,32 +162,23 @@ impl Supervisor<'_> {
         Some(())
     }
 
-    fn shut_down(&mut self) -> ExitStatus {
+    fn shut_down(&self) {
         self.session.client.finish();
         self.debugger.set_gate(Gate::Quit);
         // A function that the user has called must be unwound before the detach, which only a stop does.
-        if self.debugger.interrupt()
-            && let Some(status) =
-                self.exit_within(STOP_PATIENCE, |happening| matches!(happening, Happening::Running(false)))
-        {
-            return status;
+        let has_stopped = |happening: &Happening| matches!(happening, Happening::Running(false));
+        if self.debugger.interrupt() && self.exits_within(STOP_PATIENCE, has_stopped) {
+            return;
         }
         self.debugger.terminate();
-        loop {
-            match self.exit_within(QUIT_PATIENCE, |_| false) {
-                Some(status) => return status,
-                None => self.debugger.kill(),
-            }
+        while !self.exits_within(QUIT_PATIENCE, |_| false) {
+            self.debugger.kill();
         }
     }
 
-    fn exit_within(&self, patience: Duration, is_enough: impl Fn(&Happening) -> bool) -> Option<ExitStatus> {
+    fn exits_within(&self, patience: Duration, is_enough: impl Fn(&Happening) -> bool) -> bool {
         let deadline = Some(Instant::now() + patience);
-        loop {
-            match self.next(deadline).filter(|happening| !is_enough(happening))? {
-                Happening::Exited(status) => return Some(status),
-                _ => continue,
-            }
-        }
+        let mut happenings = std::iter::from_fn(|| self.next(deadline)).take_while(|happening| !is_enough(happening));
+        happenings.any(|happening| matches!(happening, Happening::Exited(_)))
     }
 }

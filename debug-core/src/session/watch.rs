@@ -87,7 +87,7 @@ impl Watch {
         // `/proc/PID/task/TID/mem`
         let file = std::fs::read_link(format!("/proc/{}/fd/{}", call.tid(), call.argument(0) as i32)).ok()?;
         let pid = file.ends_with("mem").then(|| file.iter().find_map(|part| part.to_str()?.parse().ok()))??;
-        self.journal.record(pid, call.argument(3), *call.read(1, &mut [0])?.first()?);
+        self.journal.record_write(pid, call.argument(3), *call.read(1, &mut [0])?.first()?);
         Some(())
     }
 
@@ -95,6 +95,7 @@ impl Watch {
         let session = &self.session;
         let is_detach = request == PTRACE_DETACH;
         self.relay.catch_up(!is_detach || signal != 0);
+        self.journal.record_resume(tid, request == PTRACE_SINGLESTEP);
         if is_detach {
             self.journal.forget(tid);
             // Only the end of the session is meant: gdb also detaches as it follows a fork, and when told to.

@@ -41,7 +41,6 @@ pub struct Debugger {
     script: Script,
     commands: File,
     relay: Arc<Relay>,
-    journal: Arc<Journal>,
     _happenings: Sender<Happening>,
 }
 
@@ -57,15 +56,15 @@ impl Debugger {
         session.client.event(SessionEvent::Started);
         let child = spawn::spawn(session, &toolkit, &script.arguments, theirs, watch)?;
 
-        let (pid, rescued, exited) = (child.pid, journal.clone(), happenings.clone());
-        std::thread::spawn(move || exited.send(Happening::Exited(wait(pid, &rescued))));
+        let (pid, target, rescued, exited) = (child.pid, session.process.pid, journal, happenings.clone());
+        std::thread::spawn(move || exited.send(Happening::Exited(wait(pid, target, &rescued))));
         let client = session.client.clone();
         std::thread::spawn(move || {
             client.guardian().wait_until_killed();
             // There is no time to ask gdb, and its death is repaired at once.
             let _ = kill(pid, Signal::SIGKILL);
         });
-        Ok(Self { session: session.clone(), child, script, commands, relay, journal, _happenings: happenings })
+        Ok(Self { session: session.clone(), child, script, commands, relay, _happenings: happenings })
     }
 
     pub fn set_gate(&self, gate: Gate) {
@@ -102,13 +101,6 @@ impl Debugger {
         let _ = kill(self.child.pid, Signal::SIGKILL);
     }
 
-    /// Call it once gdb has exited.
-    pub fn repair_target(&self, status: ExitStatus) {
-        if !self.relay.has_detached() || status.code().is_none() {
-            self.journal.restore_threads(self.session.process.pid);
-        }
-    }
-
     /// Sends the last of gdb's output and its files, which may take long.
     pub fn send_remains(&self) {
         self.relay.finish();
@@ -117,14 +109,21 @@ impl Debugger {
 
 /// Waits for gdb's end, as its tracer. A tracer sees even a killed process stop on its way out, while that still holds
 /// its own tracees: the breakpoints are gone before any thread is let loose.
-fn wait(gdb: Pid, journal: &Journal) -> ExitStatus {
-    let _ = ptrace::seize(gdb, ptrace::Options::PTRACE_O_TRACEEXIT);
+fn wait(gdb: Pid, target: i32, journal: &Journal) -> ExitStatus {
+    let is_traced = ptrace::seize(gdb, ptrace::Options::PTRACE_O_TRACEEXIT).is_ok();
+    let mut has_left_threads = false;
     loop {
         let tracee = Tracee::wait(gdb.as_raw()).expect("gdb is our child");
-        if tracee.has_ended() || tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
-            journal.restore_code();
+        if tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
+            has_left_threads = journal.restore_code(target, gdb);
         }
         if tracee.has_ended() {
+            if !is_traced {
+                journal.restore_code(target, gdb);
+            }
+            if has_left_threads || !is_traced {
+                journal.restore_threads(target);
+            }
             return ExitStatus::from_raw(tracee.status);
         }
         // A stopped gdb would keep the target stopped.

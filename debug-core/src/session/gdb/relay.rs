@@ -34,7 +34,6 @@ pub struct Relay {
     may_have_written: AtomicBool,
     has_unflushed: AtomicBool,
     is_muted: AtomicBool,
-    has_detached: AtomicBool,
 }
 
 impl Relay {
@@ -54,7 +53,6 @@ impl Relay {
             may_have_written: false.into(),
             has_unflushed: false.into(),
             is_muted: false.into(),
-            has_detached: false.into(),
         });
         let typed_to = session.clone();
         std::thread::spawn(move || console::forward_input(&typed_to, input, happenings));
@@ -128,8 +126,6 @@ impl Relay {
         self.drain_all();
         if may_die {
             self.send_written_files(|| client.flush());
-        } else {
-            self.has_detached.store(true, SeqCst);
         }
         if self.has_unflushed.swap(false, SeqCst) {
             client.flush_within(CATCH_UP_PATIENCE);
@@ -163,10 +159,6 @@ impl Relay {
     pub fn is_quitting(&self) -> bool {
         let observer = self.observer();
         observer.is_quitting && !observer.is_releasing
-    }
-
-    pub fn has_detached(&self) -> bool {
-        self.has_detached.load(SeqCst)
     }
 }
 
