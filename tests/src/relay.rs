@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use tempfile::TempDir;
@@ -21,6 +21,7 @@ pub struct Relay {
 struct State {
     silent: AtomicBool,
     dropped: AtomicBool,
+    connections: Mutex<Vec<UnixStream>>,
 }
 
 impl Relay {
@@ -34,6 +35,7 @@ impl Relay {
                 let engine = UnixStream::connect(host.trim_start_matches("unix://")).expect("reach the engine");
                 forward(&client, &engine, &state);
                 forward(&engine, &client, &state);
+                state.connections.lock().unwrap().extend([client, engine]);
             }
         });
         relay
@@ -47,6 +49,18 @@ impl Relay {
         self.state.silent.store(true, Ordering::Relaxed);
     }
 
+    /// Lets all that was held up arrive.
+    pub fn mend(&self) {
+        self.state.silent.store(false, Ordering::Relaxed);
+    }
+
+    /// Closes the connections that are open. New ones can be made.
+    pub fn cut(&self) {
+        for connection in self.state.connections.lock().unwrap().drain(..) {
+            let _ = connection.shutdown(Shutdown::Both);
+        }
+    }
+
     fn socket(&self) -> PathBuf {
         self.folder.path().join("engine.sock")
     }
@@ -55,6 +69,7 @@ impl Relay {
 impl Drop for Relay {
     fn drop(&mut self) {
         self.state.dropped.store(true, Ordering::Relaxed);
+        self.cut();
         // Wakes the listener, so that it ends.
         let _ = UnixStream::connect(self.socket());
     }
