@@ -1,12 +1,11 @@
 //! Users and capabilities: how the agent takes on the target's, and what it leaves to a debugger.
 //!
-//! Capabilities belong to a thread. These calls change the calling thread, and those that it starts later.
+//! To the kernel, both belong to a thread. These calls change the calling thread, and those that it starts later.
 
 use std::ops::{BitAnd, BitOr};
 
 use nix::errno::Errno;
 use nix::sys::prctl;
-use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
 use procfs::process::Status;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,14 +79,17 @@ pub fn become_user_of(status: &Status) -> nix::Result<()> {
     if !own.contains(Capabilities::SETUID | Capabilities::SETGID) {
         return Ok(());
     }
-    let (user, group) = (Uid::from_raw(status.euid), Gid::from_raw(status.egid));
     prctl::set_keepcaps(true)?;
-    match setgroups(&status.groups.iter().map(|&group| Gid::from_raw(group as _)).collect::<Vec<_>>()) {
+    // glibc's wrappers repeat a change in every thread, and abort if one has lost the capability to an earlier change.
+    // SAFETY: reads as many 32-bit groups as the list has.
+    match Errno::result(unsafe { libc::syscall(libc::SYS_setgroups, status.groups.len(), status.groups.as_ptr()) }) {
         // A user namespace may forbid the call, or lack a group that the target inherited from outside.
-        Ok(()) | Err(Errno::EPERM | Errno::EINVAL) => {}
+        Ok(_) | Err(Errno::EPERM | Errno::EINVAL) => {}
         Err(error) => return Err(error),
     }
-    setresgid(group, group, group)?;
-    setresuid(user, user, user)?;
+    for (call, id) in [(libc::SYS_setresgid, status.egid), (libc::SYS_setresuid, status.euid)] {
+        // SAFETY: neither takes a pointer.
+        Errno::result(unsafe { libc::syscall(call, id, id, id) })?;
+    }
     own.set(Capabilities::NONE)
 }
