@@ -4,7 +4,7 @@
 //! module's block (the DTV) one word past the thread pointer.
 #![no_std]
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 
 type Process = *mut c_void;
 
@@ -71,13 +71,21 @@ impl Thread {
         self.word(table, module.wrapping_mul(16)).filter(|&block| block != 0 && block != usize::MAX)
     }
 
-    /// glibc says where in a `link_map` the number is, in the third of three integers.
-    fn glibc_module_number(&self, link_map: usize) -> Option<usize> {
-        let (name, mut description) = (c"_thread_db_link_map_l_tls_modid", 0);
+    /// Reads a field of a `link_map`. glibc says where that is in the third of three integers at the symbol `name`.
+    fn glibc_field(&self, link_map: usize, name: &CStr) -> Option<usize> {
+        let mut description = 0;
         // SAFETY: the names end with a zero, and `description` is writable.
         let status = unsafe { ps_pglobal_lookup(self.process, c"".as_ptr(), name.as_ptr(), &mut description) };
         (status == TD_OK).then_some(())?;
-        self.word(link_map, self.word(description, 4)? >> 32).filter(|&number| number != 0)
+        self.word(link_map, self.word(description, 4)? >> 32).filter(|&value| value != 0 && value != usize::MAX)
+    }
+
+    /// A block at a fixed distance below the thread pointer need not be in the table.
+    fn glibc_block(&self, link_map: usize) -> Option<usize> {
+        match self.glibc_field(link_map, c"_thread_db_link_map_l_tls_offset") {
+            Some(distance) => Some(self.pointer()?.wrapping_sub(distance)),
+            None => self.block(self.glibc_field(link_map, c"_thread_db_link_map_l_tls_modid")?),
+        }
     }
 
     /// musl numbers the modules that have thread-local data in the order of loading, and never unloads one.
@@ -135,8 +143,8 @@ pub extern "C" fn td_thr_tlsbase(thread: &Thread, module: usize, base: &mut usiz
 #[unsafe(no_mangle)]
 pub extern "C" fn td_thr_tls_get_addr(thread: &Thread, link_map: usize, offset: usize, address: &mut usize) -> c_int {
     let is_glibc = thread.is_glibc().unwrap_or(true);
-    let module = if is_glibc { thread.glibc_module_number(link_map) } else { thread.musl_module_number(link_map) };
-    let block = module.and_then(|module| thread.block(module));
+    let musl_block = || thread.block(thread.musl_module_number(link_map)?);
+    let block = if is_glibc { thread.glibc_block(link_map) } else { musl_block() };
     answer(block.map(|block| block.wrapping_add(offset)), address)
 }
 
