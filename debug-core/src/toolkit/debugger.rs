@@ -30,6 +30,8 @@ const UNUSED_PYTHON: &[&str] = &[
     "turtle",
     "venv",
 ];
+/// gdb runs `iconv` as it starts, and would otherwise run the target's. The others are what people pipe into.
+const TOOLS: &[&str] = &["iconv", "cat", "grep", "head", "tail"];
 const CHARACTER_SETS: &[&str] = &["gconv-modules", "ISO8859-1.so", "UNICODE.so", "UTF-16.so", "UTF-32.so"];
 
 pub struct DebuggerPayload {
@@ -112,9 +114,9 @@ impl Payload for DebuggerPayload {
             manifest.add_embedded(marker(vendor), b"");
         }
         manifest.add_program("sh", Path::new("/bin/sh"))?;
-        // gdb runs this as it starts, and would otherwise run the target's.
-        if let Ok(iconv) = which::which("iconv") {
-            manifest.add_program("iconv", &iconv)?;
+        for tool in TOOLS {
+            // A session works without any of them, so one that is missing or is a script is left out.
+            let _ = which::which(tool).map(|path| manifest.add_program(tool, &path));
         }
         let (data, python) = self.folders()?;
         // Scripts for this machine's libraries do not fit the target's.

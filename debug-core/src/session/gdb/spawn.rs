@@ -18,7 +18,7 @@ use crate::protocol::Console;
 use crate::seccomp::Listener;
 use crate::session::view::AGENT_ROOT;
 use crate::session::watch::{self, Watch};
-use crate::session::workspace::HOME;
+use crate::session::workspace::{HOME, WRITTEN};
 use crate::session::{Session, View};
 use crate::{Context, Problem, Result, toolkit};
 
@@ -120,6 +120,8 @@ fn environment(session: &Session, toolkit: &Toolkit) -> HashMap<&'static str, St
         ("TERMINFO", format!("{home}/.terminfo")),
         ("XDG_CACHE_HOME", format!("{home}/.cache")),
         ("HOME", home),
+        // A shell cannot work out the name of a folder outside its root, and would complain.
+        ("PWD", session.view.agents(session.workspace.path(WRITTEN)).display().to_string()),
         // Python would leave these in the target, beside its pretty printers.
         ("PYTHONDONTWRITEBYTECODE", "1".into()),
     ]);

@@ -56,6 +56,34 @@ def _gdbside_prelude() -> None:
                     return re.search(rb"printer|filter|unwind|register", text.read(), re.I) is not None
         return False
 
+    class Pipe(gdb.Command):
+        """Send the output of a gdb command to a shell command.
+        Usage: pipe [-d DELIMITER] COMMAND | SHELL_COMMAND"""
+
+        def invoke(self, argument: str, from_tty: bool) -> None:
+            import subprocess
+
+            delimiter = "|"
+            option = re.match(r"-d +(\S+)", argument)
+            if option:
+                delimiter, argument = option[1], argument[option.end() :]
+            command, _, script = (part.strip() for part in argument.partition(delimiter))
+            if not command or not script:
+                raise gdb.GdbError(f"Usage: pipe COMMAND {delimiter} SHELL_COMMAND")
+            try:
+                text = output(command)
+            except gdb.error as error:
+                raise gdb.GdbError(str(error)) from None
+            gdb.flush()
+            # The shell is reached through an inherited descriptor.
+            shell = subprocess.run([os.environ["SHELL"], "-c", script], input=text.encode(), close_fds=False)
+            gdb.set_convenience_variable("_shell_exitcode", shell.returncode)
+
+    def report_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
+        """Python takes the SIGTERM that ends a session for a Ctrl-C, and would print a traceback on its way out."""
+        if unraisable.exc_type is not KeyboardInterrupt:
+            sys.__unraisablehook__(unraisable)
+
     reported: int | None = None
 
     def report_history() -> None:
@@ -86,6 +114,10 @@ def _gdbside_prelude() -> None:
         return printer(value)
 
     Lazily()
+    # gdb's own ignores $SHELL.
+    if not os.path.exists("/bin/sh"):
+        Pipe("pipe", gdb.COMMAND_SUPPORT, gdb.COMPLETE_COMMAND)
+    sys.unraisablehook = report_unraisable
     gdb.events.before_prompt.connect(report_history)
     gdb.events.cont.connect(report_before_running)
     gdb.pretty_printers.append(standard_printer)  # type: ignore[arg-type]
