@@ -7,13 +7,10 @@ use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use debug_core::source::is_source;
+use debug_core::source::{is_foreign, is_source};
 use walkdir::WalkDir;
 
 use crate::report;
-
-const SYSTEM_FOLDERS: &[&str] =
-    &["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/go", "/opt/intel", "/rustc"];
 
 pub struct Sources {
     folders: Vec<PathBuf>,
@@ -113,9 +110,8 @@ fn names(path: &Path) -> Vec<&OsStr> {
 pub fn closest<'a>(compiled: &Path, namesakes: &'a [PathBuf]) -> Vec<&'a Path> {
     let wanted = names(compiled);
     let shared = |file: &Path| names(file).iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
-    // The C library has a `read.c` too. Distributions build under relative paths.
-    let is_foreign = compiled.is_relative() || SYSTEM_FOLDERS.iter().any(|folder| compiled.starts_with(folder));
-    let least = if is_foreign { wanted.len().min(2) } else { 1 };
+    // The C library has a `read.c` too.
+    let least = if is_foreign(compiled) { wanted.len().min(2) } else { 1 };
     let best = namesakes.iter().map(|file| shared(file)).max().unwrap_or_default().max(least);
     let mut closest: Vec<&Path> = namesakes.iter().map(PathBuf::as_path).filter(|file| shared(file) == best).collect();
     // `/build/main.c` is `main.c` at the top, rather than `tests/main.c`.

@@ -14,7 +14,7 @@ use crate::protocol::Wanted;
 use crate::seccomp::Reply;
 use crate::session::workspace::{SOURCES, WRITTEN};
 use crate::session::{Session, View};
-use crate::source::is_source;
+use crate::source::{is_foreign, is_source};
 
 pub struct Sources {
     working_folder: PathBuf,
@@ -23,18 +23,20 @@ pub struct Sources {
     /// After a miss gdb tries the same name in other folders, and last in its working one. A hit there would be
     /// another file.
     missing: Option<OsString>,
+    has_advised: bool,
 }
 
 impl Sources {
     pub fn new(session: &Session) -> Self {
         let working_folder = session.view.agents(session.workspace.path(WRITTEN));
-        Self { working_folder, fetched: HashMap::new(), missing: None }
+        Self { working_folder, fetched: HashMap::new(), missing: None, has_advised: false }
     }
 
     pub fn look_up(&mut self, session: &Session, lookup: &Lookup) -> Reply {
-        // Python looks for its modules in many places.
-        let is_python = lookup.path.extension().is_some_and(|extension| extension == "py");
-        if !is_source(lookup.path) || is_python || lookup.purpose == Purpose::ReadLink {
+        // Python looks for its modules in many places, and two folders of settings are named like D sources.
+        let is_gdbs_own = lookup.path.extension().is_some_and(|extension| extension == "py")
+            || ["gdbinit.d", "gconv-modules.d"].iter().any(|name| lookup.path.ends_with(name));
+        if !is_source(lookup.path) || is_gdbs_own || lookup.purpose == Purpose::ReadLink {
             return Reply::Proceed;
         }
         let in_image = session.root.open(lookup.path).ok().filter(|_| lookup.path.is_absolute());
@@ -42,6 +44,8 @@ impl Sources {
         let clients = wants_clients.then(|| self.open_clients(session, lookup.path)).flatten();
         if in_image.is_some() {
             self.missing = None;
+        } else if clients.is_none() {
+            self.advise(session, lookup.path);
         }
         let file = clients.or(in_image.filter(|_| matches!(session.view, View::Mirror { .. })));
         match (file, lookup.purpose) {
@@ -49,6 +53,16 @@ impl Sources {
             (Some(file), Purpose::Open) => Reply::Open(file),
             // gdb goes on to open a file that it may not examine.
             (Some(_), _) => Reply::Fail(Errno::EACCES),
+        }
+    }
+
+    /// gdb shows only a line's number when it lacks the file. The first time, this says what to do about it.
+    fn advise(&mut self, session: &Session, path: &Path) {
+        let is_users = !is_foreign(path) && !path.starts_with(&self.working_folder);
+        if is_users && !std::mem::replace(&mut self.has_advised, true) {
+            let place = if session.request.prefer_client_sources { "under `--source`" } else { "tracked by git here" };
+            let path = path.display();
+            session.client.note(format!("{path} is not in the image and not {place}; name its folder with `--source`"));
         }
     }
 
