@@ -35,6 +35,7 @@ pub struct Client {
     /// The client has asked for the end or is gone, or the sidecar is being stopped.
     finishing: CancellationToken,
     gone: CancellationToken,
+    signalled: CancellationToken,
     last_action: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
@@ -50,10 +51,13 @@ impl Client {
 
         let gone = CancellationToken::new();
         let finishing = gone.child_token();
+        let signalled = CancellationToken::new();
         for kind in ENDINGS.map(|signal| SignalKind::from_raw(signal as i32)) {
-            let (mut signal, finishing) = (signal(kind).context("cannot handle signals")?, finishing.clone());
+            let mut signal = signal(kind).context("cannot handle signals")?;
+            let (signalled, finishing) = (signalled.clone(), finishing.clone());
             runtime.spawn(async move {
                 signal.recv().await;
+                signalled.cancel();
                 finishing.cancel();
             });
         }
@@ -75,6 +79,7 @@ impl Client {
             sizes: sizes.into(),
             finishing,
             gone,
+            signalled,
             last_action: Mutex::default(),
         };
         Ok((client, *request))
@@ -178,7 +183,11 @@ impl Client {
 
     /// Sends the outcome, and waits until the client has read it and hung up.
     pub(super) fn close(&self, outcome: Result<()>) {
-        self.send(ToClient::Done(outcome));
+        // Work that was cut short ends without a complaint of its own, and must not pass for finished.
+        let stopped =
+            Problem::new("the agent beside the target was stopped from outside, and has let go of the target")
+                .hint("run the command again");
+        self.send(ToClient::Done(if self.signalled.is_cancelled() { Err(stopped) } else { outcome }));
         self.runtime.block_on(self.gone.cancelled());
         if let Some(action) = self.last_action.lock().expect("no holder panics").take() {
             action();
