@@ -51,6 +51,7 @@ pub struct ContainerOptions {
     pub ulimits: Vec<String>,
     pub read_only: bool,
     pub capabilities: Vec<String>,
+    pub dropped_capabilities: Vec<String>,
     pub entrypoint: Option<String>,
     pub pull: Pull,
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command, CommandFactory};
 use debug_core::{Context, Result};
 
 use crate::status;
@@ -15,7 +15,13 @@ pub struct Completions {
 impl Completions {
     pub fn run(self) -> Result<u8> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Arguments::command(), "gdbside", &mut script);
+        // clap's generators would offer hidden subcommands too.
+        let all = crate::Arguments::command();
+        let mut public = Command::new("gdbside")
+            .version(env!("CARGO_PKG_VERSION"))
+            .args(all.get_arguments())
+            .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
+        clap_complete::generate(self.shell, &mut public, "gdbside", &mut script);
         std::io::stdout().write_all(&script).context("cannot write the completions")?;
         Ok(status::SUCCESS)
     }

@@ -60,6 +60,9 @@ pub struct DockerRunOptions {
     /// Add a capability
     #[arg(long, value_name = "CAPABILITY")]
     cap_add: Vec<String>,
+    /// Drop a capability
+    #[arg(long, value_name = "CAPABILITY")]
+    cap_drop: Vec<String>,
     /// Replace the image's entrypoint
     #[arg(long, value_name = "PROGRAM")]
     entrypoint: Option<String>,
@@ -105,6 +108,7 @@ impl From<DockerRunOptions> for ContainerOptions {
             ulimits: options.ulimit,
             read_only: options.read_only,
             capabilities: options.cap_add,
+            dropped_capabilities: options.cap_drop,
             entrypoint: options.entrypoint,
             pull: options.pull,
         }

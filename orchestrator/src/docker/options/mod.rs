@@ -50,6 +50,7 @@ pub fn apply(options: &ContainerOptions, body: &mut ContainerCreateBody) -> Resu
     host.ipc_mode.clone_from(&options.ipc);
     host.readonly_rootfs = Some(options.read_only);
     host.cap_add = Some(options.capabilities.clone());
+    host.cap_drop = Some(options.dropped_capabilities.clone());
     Ok(())
 }
 
