@@ -93,9 +93,10 @@ impl Payload for DebuggerPayload {
     }
 
     fn fingerprint(&self) -> Result<String> {
-        let programs: Vec<&Path> = [self.path()].into_iter().chain(self.installation.server.as_deref()).collect();
-        // The layout is part of the content, and changes with our version.
-        Ok(format!("{}-{}", super::fingerprint(&programs)?, crate::protocol::VERSION))
+        // The layout is part of the content, and may change with any build of ours.
+        let ours = super::AgentPayload::new()?;
+        let programs = [self.path(), ours.executable()].into_iter().chain(self.installation.server.as_deref());
+        super::fingerprint(&programs.collect::<Vec<_>>())
     }
 
     fn manifest(&self) -> Result<Manifest> {
