@@ -141,6 +141,13 @@ impl Terminal {
         self
     }
 
+    /// Waits until something outside the terminal has happened. `what` completes "expected".
+    #[track_caller]
+    pub fn until(&mut self, what: &str, condition: impl Fn() -> bool) -> &mut Self {
+        assert!(self.watch(|_| condition().then_some(())).is_some(), "expected {what}\n{self}");
+        self
+    }
+
     /// All the output so far, without escape sequences.
     pub fn transcript(&self) -> String {
         String::from_utf8_lossy(&self.plain_output()).replace("\r\n", "\n")

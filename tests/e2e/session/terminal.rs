@@ -67,8 +67,7 @@ fn ctrl_c_stops_a_program_that_blocks_sigint_without_its_seeing_a_signal() {
     terminal.type_line("disable").expect(PROMPT);
 
     for _ in 0..2 {
-        terminal.type_line("continue").expect("Continuing.");
-        wait_until("the target to run", || !process::is_stopped(pid));
+        terminal.type_line("continue").expect("Continuing.").until("the target to run", || !process::is_stopped(pid));
         terminal.press(CTRL_C).expect(PROMPT).type_line("bt").expect("in main").expect(PROMPT);
     }
 
