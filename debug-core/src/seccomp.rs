@@ -18,7 +18,9 @@ pub type Rule = (libc::c_long, Option<(u32, u32)>);
 
 pub enum Reply {
     Proceed,
-    Succeed,
+    /// The call succeeds without being made, and this is done once it has. Done sooner, it could signal the caller,
+    /// whose call would then start again.
+    Instead(Box<dyn FnOnce()>),
     Fail(Errno),
     /// The call returns a descriptor of this file.
     Open(File),
@@ -107,9 +109,10 @@ impl Listener {
 
     fn reply(&self, id: u64, reply: Reply) {
         let mut response = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+        let mut substitute = None;
         match reply {
             Reply::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
-            Reply::Succeed => {}
+            Reply::Instead(action) => substitute = Some(action),
             Reply::Fail(error) => response.error = -(error as i32),
             Reply::Open(file) => {
                 let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, libc::O_CLOEXEC as u32);
@@ -120,7 +123,9 @@ impl Listener {
                 }
             }
         }
-        let _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
+        if let (Ok(_), Some(action)) = (self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response), substitute) {
+            action();
+        }
     }
 
     fn control<T>(&self, request: libc::c_ulong, argument: &mut T) -> nix::Result<i32> {

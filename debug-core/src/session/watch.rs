@@ -80,7 +80,7 @@ impl Watch {
         if !status.is_ok_and(|status| status.tracerpid == call.tid()) {
             return Reply::Proceed;
         }
-        kill(Pid::from_raw(pid), Signal::SIGSTOP).map_or_else(Reply::Fail, |()| Reply::Succeed)
+        Reply::Instead(Box::new(move || _ = kill(Pid::from_raw(pid), Signal::SIGSTOP)))
     }
 
     fn record_write(&self, call: &Call) -> Option<()> {

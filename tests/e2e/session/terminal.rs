@@ -66,7 +66,8 @@ fn ctrl_c_stops_a_program_that_blocks_sigint_without_its_seeing_a_signal() {
     let (mut terminal, pid) = (at_prompt(&target), target.pid());
     terminal.type_line("disable").expect(PROMPT);
 
-    for _ in 0..2 {
+    // Many times, since one key must never leave a second stop behind.
+    for _ in 0..50 {
         terminal.type_line("continue").expect("Continuing.").until("the target to run", || !process::is_stopped(pid));
         terminal.press(CTRL_C).expect(PROMPT).type_line("bt").expect("in main").expect(PROMPT);
     }
