@@ -37,6 +37,10 @@ fn main() {
     let log = tracing_subscriber::fmt().with_timer(tracing_subscriber::fmt::time::uptime());
     log.with_max_level(level).with_writer(std::io::stderr).init();
 
+    // The engine, the cluster and debuginfod all take their TLS from here.
+    #[expect(deprecated, reason = "it is what bollard and kube use")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+
     // Not before it is needed: the agent forks first.
     let runtime: LazyLock<Runtime> = LazyLock::new(start_runtime);
     let status = arguments.command.run(&runtime).unwrap_or_else(|problem| {

@@ -2,6 +2,7 @@
 
 mod completions;
 mod harness;
+mod release;
 mod session;
 mod soak;
 mod stacks;

@@ -38,7 +38,7 @@ pub struct Gdbside {
 }
 
 impl Gdbside {
-    pub(crate) fn new(executable: &Path, arguments: &[&str]) -> Self {
+    pub fn new(executable: &Path, arguments: &[&str]) -> Self {
         let home = tempfile::tempdir().expect("create a home");
         let mut command = Command::new(executable);
         for name in PERSONAL {

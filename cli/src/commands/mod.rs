@@ -6,6 +6,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod image;
+mod manual;
 mod run;
 mod stacks;
 
@@ -36,6 +37,9 @@ pub enum Command {
     Clean(clean::Clean),
     /// Print completions for a shell
     Completions(completions::Completions),
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual(manual::Manual),
     /// What runs in the sidecar
     #[command(hide = true)]
     Agent,
@@ -59,6 +63,7 @@ impl Command {
                 Ok(status::SUCCESS)
             }
             Self::Completions(command) => command.run(),
+            Self::Manual(command) => command.run(),
             Self::Agent => debug_core::agent::serve(|| runtime.handle().clone()).map(|()| status::SUCCESS),
         }
     }
