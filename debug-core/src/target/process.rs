@@ -31,12 +31,20 @@ impl Process {
             return Err(io::ErrorKind::NotFound.into());
         }
         let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        let arguments = read_words(pid, "cmdline")?;
+        let name = match &arguments[..] {
+            // That is how a toolkit's programs are started.
+            [_, option, _, program, ..] if stat.comm == "ld.so" && option == "--library-path" => {
+                file_name(program).into()
+            }
+            _ => stat.comm,
+        };
         Ok(Self {
             pid,
             parent: stat.ppid,
-            name: stat.comm,
+            name,
             executable: executable.to_string_lossy().trim_end_matches(" (deleted)").into(),
-            arguments: read_words(pid, "cmdline")?,
+            arguments,
         })
     }
 

@@ -89,6 +89,19 @@ fn a_tracer_outside_the_container_is_named() {
 }
 
 #[test]
+fn a_second_session_is_refused_and_leaves_the_first_alone() {
+    needs!(docker());
+    let target = running_ticker();
+    let mut first = attach(&target, &["-b", "tick"]).spawn();
+    first.expect("Breakpoint 1, ");
+
+    attach(&target, &[]).batch(&[]).run().refuses("`gdb`", "stop");
+
+    first.send("continue\n").expect("Breakpoint 1, ").finish().succeeds();
+    target.assert_runs_on();
+}
+
+#[test]
 fn an_emulated_program_is_called_so() {
     needs!(docker(), program("qemu-x86_64-static"));
     let image = Image::distroless().host_program("qemu-x86_64-static").app(ticker().build()).build();
