@@ -20,7 +20,7 @@ pub struct SessionOptions {
     pub breakpoints: Vec<String>,
 
     /// Run a gdb command at the first stop
-    #[arg(long = "ex", value_name = "COMMAND", value_parser = one_line)]
+    #[arg(long = "ex", value_name = "COMMAND", value_parser = whole_command)]
     pub commands: Vec<String>,
 
     /// End after the commands, with no prompt
@@ -88,9 +88,20 @@ fn one_line(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         "" => Err("it is empty"),
         line if line.contains(['\n', '\r']) || line.ends_with('\\') => {
-            Err("it must be one whole line; repeat the option for each, and define longer commands in ~/.gdbinit")
+            Err("it must be one whole line; repeat the option for each, or use `--ex 'source FILE'`")
         }
         line => Ok(line.into()),
+    }
+}
+
+/// Part of a block would swallow the commands around it.
+fn whole_command(text: &str) -> Result<String, &'static str> {
+    let line = one_line(text)?;
+    match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["commands" | "define" | "document" | "else" | "end" | "if" | "while", ..] | ["python" | "py"] => {
+            Err("it is part of a block of lines; put the block in a file, and use `--ex 'source FILE'`")
+        }
+        _ => Ok(line),
     }
 }
 

@@ -157,14 +157,16 @@ impl<'a> Session<'a> {
         program: Option<&mut RunningProgram>,
     ) -> Outcome {
         let console = self.terminal.console();
+        let mut commands = self.memory.commands();
+        let settings = settings::collect(&console, self.memory.history(), &mut commands);
         agent.request(Task::Session(SessionRequest {
             start,
             process: self.grants.process.map(|pid| pid.to_string()).or_else(|| self.options.process.clone()),
             gpu: self.grants.request.clone(),
             toolkit: agent.toolkit().clone(),
             breakpoints: self.memory.breakpoints(),
-            commands: self.memory.commands(),
-            settings: settings::collect(&console, self.memory.history()),
+            commands,
+            settings,
             console,
             prefer_client_sources: !self.options.files.sources.is_empty(),
             client_has_debug_files: self.files.has_debug_files(),

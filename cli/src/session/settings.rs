@@ -8,11 +8,16 @@ use debug_core::protocol::Console;
 
 const MAX_SOURCED: usize = 256;
 
-/// Each file's path is under that home.
-pub fn collect(console: &Console, history: String) -> Vec<(String, Bytes)> {
+/// Each file's path is under that home. Those of `commands` that source a file of the user's are pointed at its copy.
+pub fn collect(console: &Console, history: String, commands: &mut [String]) -> Vec<(String, Bytes)> {
     let mut files = Vec::new();
     if let Some(gdbinit) = gdbinit() {
         add_script(&mut files, ".gdbinit".into(), &gdbinit);
+    }
+    for command in commands {
+        if let Some(redirected) = redirect(&mut files, command) {
+            *command = redirected;
+        }
     }
     if let Console::Terminal { term, .. } = console {
         let inputrc = env::var_os("INPUTRC").map(PathBuf::from).into_iter();
@@ -55,22 +60,22 @@ fn add_script(files: &mut Vec<(String, Bytes)>, place: String, file: &Path) -> O
     files.push((place, Bytes::new()));
     let mut copy = String::new();
     for line in text.lines() {
-        let mut redirect = || {
-            let named =
-                line.trim().strip_prefix("source ").filter(|_| file.extension().is_none_or(|kind| kind != "py"))?;
-            let named = named.trim().trim_start_matches("-s ").trim_start_matches("-v ");
-            let sourced =
-                named.strip_prefix("~/").map_or(named.into(), |below| home().join(below)).canonicalize().ok()?;
-            let place = format!("sourced{}", sourced.to_str()?);
-            if !files.iter().any(|(other, _)| *other == place) && files.len() < MAX_SOURCED {
-                add_script(files, place.clone(), &sourced)?;
-            }
-            Some(format!("source ~/{place}"))
-        };
-        copy += &(redirect().unwrap_or_else(|| line.into()) + "\n");
+        let is_python = file.extension().is_some_and(|kind| kind == "py");
+        copy += &((!is_python).then(|| redirect(files, line)).flatten().unwrap_or_else(|| line.into()) + "\n");
     }
     files[own].1 = copy.into();
     Some(())
+}
+
+/// If `command` sources one of the user's files, adds that file and returns the command that sources the copy.
+fn redirect(files: &mut Vec<(String, Bytes)>, command: &str) -> Option<String> {
+    let named = command.trim().strip_prefix("source ")?.trim().trim_start_matches("-s ").trim_start_matches("-v ");
+    let sourced = named.strip_prefix("~/").map_or(named.into(), |below| home().join(below)).canonicalize().ok()?;
+    let place = format!("sourced{}", sourced.to_str()?);
+    if !files.iter().any(|(other, _)| *other == place) && files.len() < MAX_SOURCED {
+        add_script(files, place.clone(), &sourced)?;
+    }
+    Some(format!("source ~/{place}"))
 }
 
 fn terminfo(term: &str) -> Option<(String, Bytes)> {

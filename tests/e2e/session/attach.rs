@@ -93,6 +93,27 @@ fn a_failed_command_fails_the_batch_but_not_the_commands_after_it() {
 }
 
 #[test]
+fn a_command_can_source_a_script_of_the_users() {
+    needs!(docker());
+    let (target, folder) = (running_ticker(), tempfile::tempdir().unwrap());
+    fs::write(folder.path().join("my steps.gdb"), "commands\n  p per_thread\nend\nsource more.py\n").unwrap();
+    fs::write(folder.path().join("more.py"), "print(6 * 7)").unwrap();
+    let mut command = attach(&target, &["-b", "tick"]).current_dir(&folder).batch(&["source my steps.gdb", "continue"]);
+    command.run().succeeds().stdout_has_in_order(&["\n42\n", "Breakpoint 1, tick", "$1 = 100"]);
+}
+
+#[test]
+fn after_a_timeout_a_batch_shows_its_stacks_and_changes_nothing() {
+    needs!(docker());
+    let target = running_ticker();
+    // Packing must not use up the time.
+    attach(&target, &[]).batch(&[]).run().succeeds();
+    let outcome = attach(&target, &["-b", "worker", "--timeout", "8s"]).batch(&["call (void) exit(1)", "bt"]).run();
+    outcome.exits_with(124).stdout_has("in main");
+    target.assert_runs_on();
+}
+
+#[test]
 fn the_prompt_reads_a_pipe_and_its_end_detaches() {
     needs!(docker());
     let target = running_ticker();

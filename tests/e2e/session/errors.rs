@@ -9,12 +9,13 @@ use super::{attach, running_ticker};
 
 #[test]
 fn bad_usage_is_status_2_and_names_the_word() {
-    let cases: [(&[&str], &str); 6] = [
+    let cases: [(&[&str], &str); 7] = [
         (&["attach", "app", "--brake", "main"], "--break"),
         (&["run", "--no-such-option", "image"], "--no-such-option"),
         (&["attach"], "TARGET"),
         (&["attach", "pid/one"], "pid/one"),
         (&["attach", "app", "--timeout", "soon"], "soon"),
+        (&["attach", "app", "--ex", "commands 1"], "source FILE"),
         (&["completions", "cmd.exe"], "bash"),
     ];
     for (arguments, word) in cases {
