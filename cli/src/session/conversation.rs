@@ -80,6 +80,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
                     self.end();
                 }
                 () = until(self.router.decides_at()) => {
+                    self.session.terminal.hand_over();
                     let decided = self.router.decide();
                     self.deliver(decided);
                 }
@@ -142,6 +143,11 @@ impl<'a, 'options> Conversation<'a, 'options> {
         for (destination, input) in routed {
             match (destination, &mut self.program) {
                 (Destination::Program, Some(program)) => program.give(input),
+                // A Ctrl-C, with no debugger yet to take it.
+                _ if !self.outcome.has_started => {
+                    self.outcome.signal = Some(libc::SIGINT);
+                    self.end();
+                }
                 _ => {
                     self.inputs_on_their_way += 1;
                     self.send(&ToAgent::Input(input));
@@ -216,11 +222,13 @@ impl<'a, 'options> Conversation<'a, 'options> {
             SessionEvent::Released => {
                 outcome.is_released = true;
                 self.session.grants.announce();
+                self.router.start_entrypoint(Instant::now());
             }
             SessionEvent::Started => {
                 self.session.memory.forget_breakpoints();
                 outcome.has_started = true;
                 self.session.terminal.hand_over();
+                self.on_event(SessionEvent::Running(false));
             }
             SessionEvent::Running(is_running) => {
                 let released = self.router.set_running(is_running, Instant::now());

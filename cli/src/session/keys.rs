@@ -10,6 +10,8 @@ use debug_core::protocol::{Console, Input};
 use tokio::time::Instant;
 
 const LONGEST_STEP: Duration = Duration::from_millis(300);
+/// What is typed just after the command is meant for the first prompt, unless an entrypoint script keeps that away.
+const LONGEST_START: Duration = Duration::from_secs(1);
 const CONTROL_C: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,11 @@ impl Router {
             Some(_) => Vec::new(),
             None => self.release(self.destination.unwrap_or(Destination::Debugger)),
         }
+    }
+
+    /// The entrypoint has begun to run, and there is no debugger yet.
+    pub fn start_entrypoint(&mut self, now: Instant) {
+        self.decides_at = self.follows_program.then_some(now + LONGEST_START);
     }
 
     pub fn set_running(&mut self, is_running: bool, now: Instant) -> Vec<(Destination, Input)> {

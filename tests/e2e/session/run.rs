@@ -145,6 +145,21 @@ fn an_entrypoint_script_is_followed_to_the_child_that_the_command_or_process_nam
 }
 
 #[test]
+fn an_entrypoint_script_can_ask_at_the_terminal_and_be_interrupted() {
+    needs!(docker());
+    let image = behind_script("printf 'Name? '; read name; exec /app/greeter \"$name\"");
+    let (mut command, _container) = run_in(&image, &["-b", "greet"], &[]);
+    let mut terminal = command.terminal(24, 100);
+    terminal.expect("Name? ").type_line("Ada").expect("Breakpoint 1, greet").expect("\"Ada\"");
+    terminal.expect(PROMPT).type_line("run").expect("Name? ").type_line("Bo").expect("\"Bo\"");
+    terminal.expect(PROMPT).type_line("quit").exits_with(0);
+
+    let (mut command, container) = run_in(&behind_script("read line; echo \"got $line\"; read line"), &[], &[]);
+    command.terminal(24, 100).type_line("one").expect("got one").press(keys::CTRL_C).exits_with(128 + 2);
+    assert!(!container.exists());
+}
+
+#[test]
 fn a_script_that_fails_before_the_program_shows_its_output_and_status() {
     needs!(docker());
     let (mut command, container) =

@@ -114,6 +114,7 @@ impl FrontEnd for Terminal {
     }
 
     async fn ask(&mut self, question: &str) -> String {
+        self.restore();
         let _ = write(io::stderr(), question.as_bytes());
         self.is_mid_line = true;
         let line = self.keys().await.unwrap_or_default();
