@@ -5,6 +5,7 @@
 mod measure;
 mod recipe;
 mod session;
+mod stacks;
 mod table;
 
 use std::process::ExitCode;
@@ -14,7 +15,7 @@ use table::Table;
 /// A name to filter by, and a function that adds its rows. A case panics if an answer is wrong.
 type Case = (&'static str, fn(&mut Table));
 
-const TOPICS: &[&[Case]] = &[session::CASES];
+const TOPICS: &[&[Case]] = &[session::CASES, stacks::CASES];
 
 fn main() -> ExitCode {
     // cargo adds `--bench`.

@@ -106,7 +106,8 @@ impl Page<'_> {
         if is_leaf {
             self.activities(&branch.threads);
         }
-        branch.branches.iter().for_each(|branch| self.branch(branch, true));
+        let (blamed, others): (Vec<_>, Vec<_>) = branch.branches.iter().partition(|inner| self.blames(&inner.threads));
+        blamed.into_iter().chain(others).for_each(|branch| self.branch(branch, true));
         self.html += "</details>\n";
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use debug_core::stacks::{Finding, Frame, Origin, Outline, Report, Seen, State, WaitKind};
+use debug_core::stacks::{Finding, Frame, Origin, Outline, Report, Seen, State, Thread, WaitKind};
 
 use super::Detail;
 
@@ -34,9 +34,7 @@ pub fn groups<'a>(report: &'a Report, findings: &[Finding], detail: Detail) -> V
     }
     let key = |seen: &Seen<'a>| {
         let (thread, peers) = (seen.thread, &seen.process.peers);
-        let polls = thread.wait.as_ref().is_some_and(|wait| [WaitKind::Ranks, WaitKind::Gpu].contains(&wait.kind));
-        let moves = detail == Detail::Brief && (polls || thread.state == State::Running);
-        let place = if moves { thread.outline() } else { Outline { frames: &thread.frames } };
+        let place = steady(thread, detail);
         // An outline ignores the line of its innermost frame, which matters in the program's own code.
         let line = place.frames.first().filter(|frame| frame.is_own() || detail == Detail::Full).and_then(|it| it.line);
         let family = (&peers.family, peers.generation, peers.rank.is_some());
@@ -63,6 +61,14 @@ pub fn groups<'a>(report: &'a Report, findings: &[Finding], detail: Detail) -> V
         (rank, !first.process.peers.is_program, first.process.peers.generation, first.thread.own_frame().is_none())
     });
     groups
+}
+
+/// The part of a stack that would be the same a moment later.
+pub fn steady(thread: &Thread, detail: Detail) -> Outline<'_> {
+    let polls = thread.wait.as_ref().is_some_and(|wait| [WaitKind::Ranks, WaitKind::Gpu].contains(&wait.kind));
+    let runs_a_kernel = thread.frames.iter().any(|frame| frame.origin == Origin::Jit);
+    let moves = detail == Detail::Brief && !runs_a_kernel && (polls || thread.state == State::Running);
+    if moves { thread.outline() } else { Outline { frames: &thread.frames } }
 }
 
 /// Python's frames say what the interpreter's would, so those are shown only where there are no others.

@@ -27,7 +27,7 @@ pub fn objects(space: &AddressSpace) -> Vec<(Range<u64>, Loaded)> {
     for (address, size) in entries.filter_map(|entry| field(entry, 2).zip(field(entry, 3))) {
         let Some(left) = budget.checked_sub(size) else { continue };
         budget = left;
-        let Some(image) = Image::new(space.memory.bytes(address, size as usize).into()) else { continue };
+        let Some(image) = Image::new(space.memory.bytes(address, size as usize)) else { continue };
         let binary = Arc::new(Binary::new("[jit]".into(), space.root.clone(), image));
         let loaded = Loaded { binary, bias: 0, is_jit: true };
         objects.extend(loaded.binary.code_sections().into_iter().map(|addresses| (addresses, loaded.clone())));

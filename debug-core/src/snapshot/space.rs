@@ -153,7 +153,7 @@ impl AddressSpace {
         let head = &self.mappings[first];
         if !head.path.starts_with('/') {
             let length = (head.addresses.end - head.addresses.start).min(MAX_COPIED_BYTES);
-            return Image::new(self.memory.bytes(head.addresses.start, length as usize).into());
+            return Image::new(self.memory.bytes(head.addresses.start, length as usize));
         }
         let mut parts: Vec<&Mapping> = self.mappings[first..].iter().filter(|part| part.file == head.file).collect();
         parts.sort_by_key(|part| part.is_code && part.offset != 0);
@@ -167,7 +167,7 @@ impl AddressSpace {
         }
         const SECTION_TABLE_OFFSET: Range<usize> = 0x28..0x30;
         bytes[SECTION_TABLE_OFFSET].fill(0);
-        Image::new(bytes.into())
+        Image::new(bytes)
     }
 }
 

@@ -6,7 +6,6 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
 use object::elf::{PT_LOAD, ProgramType};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind};
@@ -14,6 +13,7 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind};
 use super::cfi::CallFrames;
 use super::demangle::{demangle, is_mangled};
 use super::inflate::inflate_xz;
+use super::mapped::Mapped;
 use super::{DebugFiles, Image, Place, Rule, dwarf, table};
 use crate::root::Root;
 
@@ -65,10 +65,10 @@ impl Binary {
     }
 
     /// The file's bytes from an address on.
-    pub(super) fn bytes_from(&self, address: u64) -> Option<Bytes> {
+    pub(super) fn bytes_from(&self, address: u64) -> Option<Mapped> {
         let (addresses, offset) = self.segments(PT_LOAD).find(|(addresses, _)| addresses.contains(&address))?;
         let start = offset.checked_add(address - addresses.start)? as usize;
-        (start <= self.image.bytes().len()).then(|| self.image.bytes().slice(start..))
+        Some(self.image.bytes().part(self.image.bytes().get(start..)?))
     }
 
     /// How to find the caller of the code at an address.
@@ -124,6 +124,7 @@ impl Binary {
                 found.in_sections(&image);
             }
         }
+        self.image.bytes().release();
         found.finish()
     }
 

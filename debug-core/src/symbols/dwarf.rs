@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::path::Path;
 
-use bytes::Bytes;
 use gimli::{DebugInfoOffset, Dwarf, DwarfPackageSections, DwarfSections, LittleEndian, SectionId, UnitRef};
 
 use super::debug_files::open;
+use super::mapped::Mapped;
 use super::unit::{Call, Units, functions_at};
 use super::{Binary, DebugFiles, Image, Place, Slice, lines, text, within};
+
+/// How far through the units to read before giving their pages back.
+const RESIDENT_BYTES: usize = 16 << 20;
 
 /// The places of each of the sorted addresses, innermost first.
 pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFiles) -> Vec<Vec<Place>> {
@@ -19,9 +22,17 @@ pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFi
     let sections = load(debug, |id| Some(id.name()));
     let dwarf = sections.borrow_with_sup(supplement.as_ref(), slice);
     let units = Units::new(&dwarf);
+    let mut released_at = 0;
+    let mut passing = |unit: DebugInfoOffset| {
+        if unit.0.abs_diff(released_at) > RESIDENT_BYTES {
+            released_at = unit.0;
+            sections.borrow(Mapped::release);
+        }
+    };
 
     let mut all = vec![Vec::<Place>::new(); addresses.len()];
-    for (offset, mut indexes) in by_unit(&dwarf, addresses) {
+    for (offset, mut indexes) in by_unit(&dwarf, addresses, &mut passing) {
+        passing(offset);
         // Several units claim an inline function of which the linker kept one copy.
         indexes.retain(|&index| all[index].is_empty());
         indexes.sort_unstable();
@@ -50,7 +61,7 @@ pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFi
     all
 }
 
-fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>) -> DwarfSections<Bytes> {
+fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>) -> DwarfSections<Mapped> {
     use SectionId::*;
     let Ok(sections) = DwarfSections::load(|id| {
         // These describe variables, and are among the largest to inflate.
@@ -60,16 +71,20 @@ fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>) -> Dwar
     sections
 }
 
-fn section(image: &Image, name: Option<&str>) -> Bytes {
+fn section(image: &Image, name: Option<&str>) -> Mapped {
     name.and_then(|name| image.section(name)).unwrap_or_default().data
 }
 
-fn slice(bytes: &Bytes) -> Slice<'_> {
+fn slice(bytes: &Mapped) -> Slice<'_> {
     Slice::new(bytes, LittleEndian)
 }
 
 /// For each unit, the positions of the addresses that it covers.
-fn by_unit(dwarf: &Dwarf<Slice>, addresses: &[u64]) -> BTreeMap<DebugInfoOffset, Vec<usize>> {
+fn by_unit(
+    dwarf: &Dwarf<Slice>,
+    addresses: &[u64],
+    passing: &mut impl FnMut(DebugInfoOffset),
+) -> BTreeMap<DebugInfoOffset, Vec<usize>> {
     let mut found: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     let claim = |found: &mut BTreeMap<_, Vec<usize>>, unit, range: gimli::Range| {
         // The linker moves the code that it discards to address 0.
@@ -91,7 +106,8 @@ fn by_unit(dwarf: &Dwarf<Slice>, addresses: &[u64]) -> BTreeMap<DebugInfoOffset,
     let is_complete = addresses.len() == found.values().flatten().collect::<HashSet<_>>().len();
     let mut headers = dwarf.units();
     while !is_complete && let Ok(Some(header)) = headers.next() {
-        let Some(offset) = header.debug_info_offset().filter(|offset| !indexed.contains(offset)) else { continue };
+        let offset = header.debug_info_offset().inspect(|&offset| passing(offset));
+        let Some(offset) = offset.filter(|offset| !indexed.contains(offset)) else { continue };
         let Ok(mut ranges) = dwarf.unit(header).and_then(|unit| dwarf.unit_ranges(&unit)) else { continue };
         while let Ok(Some(range)) = ranges.next() {
             claim(&mut found, offset, range);

@@ -2,36 +2,37 @@
 
 use std::fs::File;
 
-use bytes::Bytes;
 use object::elf::{ET_REL, FileHeader64, ProgramHeader64};
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
 
 use super::inflate::inflate;
+use super::mapped::Mapped;
 use crate::elf::BuildId;
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 #[derive(Clone)]
-pub struct Image(Bytes);
+pub struct Image(Mapped);
 
 #[derive(Clone, Default)]
 pub struct Section {
     pub address: u64,
-    pub data: Bytes,
+    pub data: Mapped,
 }
 
 impl Image {
-    pub fn new(bytes: Bytes) -> Option<Self> {
+    pub fn new(bytes: impl Into<Mapped>) -> Option<Self> {
+        let bytes = bytes.into();
         FileHeader64::<LittleEndian>::parse(&*bytes).ok()?.endian().ok()?;
         Some(Self(bytes))
     }
 
     pub fn map(file: &File) -> Option<Self> {
-        Self::new(map(file)?)
+        Self::new(Mapped::file(file)?)
     }
 
-    pub fn bytes(&self) -> &Bytes {
+    pub fn bytes(&self) -> &Mapped {
         &self.0
     }
 
@@ -57,16 +58,10 @@ impl Image {
         let elf = self.elf()?;
         let section = elf.section_by_name(name)?;
         let stored = section.compressed_data().ok().filter(|stored| !stored.data.is_empty())?;
-        let data = inflate(stored.format, self.0.slice_ref(stored.data), stored.uncompressed_size)?;
+        let data = inflate(stored.format, self.0.part(stored.data), stored.uncompressed_size)?;
         let data = if is_relocatable(&elf) { relocate(&elf, &section, data.to_vec()).into() } else { data };
         Some(Section { address: section.address(), data })
     }
-}
-
-pub(super) fn map(file: &File) -> Option<Bytes> {
-    // SAFETY: every parser checks its bounds on bytes that may change. A file cut short under us ends the agent with
-    // SIGBUS, which harms no target: files are not read while a thread is stopped.
-    Some(Bytes::from_owner(unsafe { memmap2::Mmap::map(file) }.ok()?))
 }
 
 fn is_relocatable(elf: &Elf) -> bool {

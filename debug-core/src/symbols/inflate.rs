@@ -2,13 +2,14 @@
 
 use std::io::{self, BufWriter, Read, Write};
 
-use bytes::Bytes;
 use object::CompressionFormat;
+
+use super::mapped::Mapped;
 
 const MAX_IN_MEMORY: u64 = 16 << 20;
 const MAX_BYTES: u64 = 4 << 30;
 
-pub fn inflate(format: CompressionFormat, stored: Bytes, size: u64) -> Option<Bytes> {
+pub fn inflate(format: CompressionFormat, stored: Mapped, size: u64) -> Option<Mapped> {
     let reader: Box<dyn Read> = match format {
         CompressionFormat::None => return Some(stored),
         CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(&*stored)),
@@ -23,13 +24,16 @@ pub fn inflate(format: CompressionFormat, stored: Bytes, size: u64) -> Option<By
     }
     let file = (size <= MAX_BYTES).then(tempfile::tempfile)?.ok()?;
     let mut writer = BufWriter::with_capacity(1 << 20, &file);
-    io::copy(&mut reader, &mut writer).and_then(|_| writer.flush()).ok()?;
-    super::image::map(&file)
+    while io::copy(&mut reader.by_ref().take(MAX_IN_MEMORY), &mut writer).ok()? > 0 {
+        stored.release();
+    }
+    writer.flush().ok()?;
+    Mapped::file(&file)
 }
 
 /// The symbols that Fedora and RHEL leave in a stripped file, as an ELF file in xz.
-pub fn inflate_xz(stored: &[u8]) -> Option<Bytes> {
+pub fn inflate_xz(stored: &[u8]) -> Option<Vec<u8>> {
     let mut data = Vec::new();
     lzma_rust2::XzReader::new(stored, false).take(MAX_IN_MEMORY).read_to_end(&mut data).ok()?;
-    Some(data.into())
+    Some(data)
 }

@@ -10,6 +10,7 @@ mod dwarf;
 mod image;
 mod inflate;
 mod lines;
+mod mapped;
 mod table;
 mod unit;
 
