@@ -129,11 +129,14 @@ fn python(table: &mut Table) {
 /// The agent's peak resident bytes, read from `/proc` for as long as it lives.
 fn agent_memory(mut command: Gdbside) -> Figure {
     let mut client = command.spawn();
-    let (mut kibibytes, children) = (0, format!("/proc/{0}/task/{0}/children", client.pid()));
+    let child = |pid: i32| -> Option<i32> {
+        std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.trim().parse().ok()
+    };
+    let mut kibibytes = 0;
     while process::is_alive(client.pid()) {
-        let pids = std::fs::read_to_string(&children).unwrap_or_default();
-        let peak = |pid: &str| procfs::process::Process::new(pid.parse().ok()?).ok()?.status().ok()?.vmhwm;
-        kibibytes = pids.split_whitespace().filter_map(peak).fold(kibibytes, u64::max);
+        // The client's child is the agent's guardian.
+        let agent = child(client.pid()).and_then(child).and_then(|pid| procfs::process::Process::new(pid).ok());
+        kibibytes = kibibytes.max(agent.and_then(|agent| agent.status().ok()?.vmhwm).unwrap_or(0));
     }
     client.finish().succeeds().check(kibibytes > 0, "an agent");
     Figure::Bytes(kibibytes * 1024)

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anstream::AutoStream;
 use clap::{Args, ValueHint};
 use debug_core::stacks::{StacksRequest, findings};
 use debug_core::{Context, Result};
@@ -41,7 +42,7 @@ pub struct Stacks {
     html: Option<PathBuf>,
 
     /// Give up on a target after this long
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::options::duration)]
     timeout: Duration,
 
     /// Run the sidecar privileged, for hosts that allow no less
@@ -73,10 +74,13 @@ impl Stacks {
         if self.json {
             json::write(&mut output, &stacks, &findings, &failures);
         } else if !stacks.processes.is_empty() {
-            output = text::render(&stacks, &findings, detail).into();
+            // Straight to stdout, each stretch between two colour codes would be a write of its own.
+            let mut stream = AutoStream::new(&mut output, AutoStream::choice(&std::io::stdout()));
+            stream
+                .write_all(text::render(&stacks, &findings, detail).as_bytes())
+                .context("cannot render the stacks")?;
         }
-        // JSON holds no escape codes, so it passes through unchanged.
-        match anstream::stdout().write_all(&output) {
+        match std::io::stdout().write_all(&output) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             written => written.context("cannot write the stacks")?,
         }

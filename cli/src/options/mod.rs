@@ -7,5 +7,5 @@ mod target;
 
 pub use self::container::DockerRunOptions;
 pub use self::files::FileOptions;
-pub use self::session::SessionOptions;
+pub use self::session::{SessionOptions, duration};
 pub use self::target::TargetOptions;

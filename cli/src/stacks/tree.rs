@@ -20,7 +20,9 @@ pub struct Branch<'a> {
 
 impl<'a> Branch<'a> {
     pub fn of(threads: Vec<Seen<'a>>, detail: Detail) -> Self {
-        let outwards = |seen: &Seen<'a>| (seen.id(), visible(steady(seen.thread, detail).frames, detail).into_iter().rev().collect());
+        let outwards = |seen: &Seen<'a>| {
+            (seen.id(), visible(steady(seen.thread, detail).frames, detail).into_iter().rev().collect())
+        };
         let stacks: HashMap<_, Vec<&Frame>> = threads.iter().map(outwards).collect();
         Self::grow(threads, &|seen, depth| stacks[&seen.id()].get(depth).copied(), 0, 0)
     }

@@ -2,7 +2,7 @@
 //!
 //! `addr2line` first parses the head of every unit, which for a large program takes more time and memory than all else.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
 use std::path::Path;
 
@@ -63,12 +63,36 @@ pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFi
 
 fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>) -> DwarfSections<Mapped> {
     use SectionId::*;
-    let Ok(sections) = DwarfSections::load(|id| {
-        // These describe variables, and are among the largest to inflate.
-        let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
-        Ok::<_, Infallible>(section(image, name(id).filter(|_| !unused)))
-    });
-    sections
+    // Those that describe variables and macros are not.
+    const NEEDED: [SectionId; 9] = [
+        DebugAbbrev,
+        DebugAddr,
+        DebugAranges,
+        DebugLine,
+        DebugLineStr,
+        DebugRanges,
+        DebugRngLists,
+        DebugStr,
+        DebugStrOffsets,
+    ];
+    std::thread::scope(|scope| {
+        // The largest section is inflated beside the others.
+        let units = name(DebugInfo);
+        let is_slow = units.is_some_and(|name| image.is_compressed(name));
+        let mut helper = is_slow
+            .then(|| std::thread::Builder::new().spawn_scoped(scope, move || section(image, units)).ok())
+            .flatten();
+        let others: HashMap<SectionId, Mapped> = NEEDED.into_iter().map(|id| (id, section(image, name(id)))).collect();
+        let Ok(sections) = DwarfSections::load(|id| {
+            Ok::<_, Infallible>(match id {
+                DebugInfo => {
+                    helper.take().and_then(|helper| helper.join().ok()).unwrap_or_else(|| section(image, units))
+                }
+                id => others.get(&id).cloned().unwrap_or_default(),
+            })
+        });
+        sections
+    })
 }
 
 fn section(image: &Image, name: Option<&str>) -> Mapped {

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use object::elf::{ET_REL, FileHeader64, ProgramHeader64};
 use object::read::elf::{ElfFile64, FileHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
+use object::{CompressionFormat, LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
 
 use super::inflate::inflate;
 use super::mapped::Mapped;
@@ -52,6 +52,11 @@ impl Image {
 
     pub(super) fn has_section(&self, name: &str) -> bool {
         self.elf().and_then(|elf| elf.section_by_name(name)?.file_range()).is_some_and(|(_, size)| size > 0)
+    }
+
+    pub(super) fn is_compressed(&self, name: &str) -> bool {
+        let stored = self.elf().and_then(|elf| elf.section_by_name(name)?.compressed_file_range().ok());
+        stored.is_some_and(|stored| stored.format != CompressionFormat::None)
     }
 
     pub(super) fn section(&self, name: &str) -> Option<Section> {

@@ -18,9 +18,7 @@ pub fn inflate(format: CompressionFormat, stored: Mapped, size: u64) -> Option<M
     };
     let mut reader = reader.take(size);
     if size <= MAX_IN_MEMORY {
-        let mut data = vec![0; size as usize];
-        reader.read_exact(&mut data).ok()?;
-        return Some(data.into());
+        return Mapped::filled(size as usize, |data| reader.read_exact(data).ok());
     }
     let file = (size <= MAX_BYTES).then(tempfile::tempfile)?.ok()?;
     let mut writer = BufWriter::with_capacity(1 << 20, &file);

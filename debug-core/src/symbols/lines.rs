@@ -15,11 +15,16 @@ pub fn rows_at(unit: UnitRef<Slice>, addresses: &[u64]) -> Vec<Option<Position>>
     let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { return found };
     let mut previous: Option<(u64, Position)> = None;
     let mut is_discarded = false;
-    while let Ok(Some((_, row))) = rows.next_row() {
+    let mut missing = addresses.len();
+    while missing > 0
+        && let Ok(Some((_, row))) = rows.next_row()
+    {
         match previous {
             None => is_discarded = row.address() == 0,
             Some((start, position)) if !is_discarded => {
-                found[within(addresses, start, row.address())].fill(Some(position));
+                for slot in &mut found[within(addresses, start, row.address())] {
+                    missing -= usize::from(slot.replace(position).is_none());
+                }
             }
             Some(_) => {}
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::{Advice, Mmap, MmapMut, UncheckedAdvice};
 
 #[derive(Clone, Default)]
 pub struct Mapped {
@@ -26,6 +26,16 @@ impl Mapped {
         // with SIGBUS, which harms no target: the kernel releases what a dead tracer held.
         let map = Arc::new(unsafe { Mmap::map(file) }.ok()?);
         Some(Self { bytes: Bytes::from_owner(Owner(map.clone())), file: Some(map) })
+    }
+
+    /// Has `fill` write new memory. Faulting in small pages would take a third as long again as inflating into them.
+    pub fn filled(length: usize, fill: impl FnOnce(&mut [u8]) -> Option<()>) -> Option<Self> {
+        const HUGE_PAGE: usize = 2 << 20;
+        let is_large = length > HUGE_PAGE / 4;
+        let mut memory = MmapMut::map_anon(if is_large { length.next_multiple_of(HUGE_PAGE) } else { length }).ok()?;
+        let _ = memory.advise(Advice::HugePage);
+        fill(&mut memory[..length])?;
+        Some(Self { bytes: Bytes::from_owner(memory).slice(..length), file: None })
     }
 
     pub fn part(&self, part: &[u8]) -> Self {

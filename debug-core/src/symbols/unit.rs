@@ -1,19 +1,24 @@
 //! The functions of one compilation unit that cover an address: the real one, and those inlined into it.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 
-use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, UnitHeader, UnitOffset, UnitRef};
+use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, Unit, UnitHeader, UnitOffset, UnitRef};
 
 use super::demangle::{demangle, is_mangled};
 use super::lines::Position;
 use super::{Slice, text, within};
 
 type Entry<'a> = DebuggingInformationEntry<Slice<'a>>;
+/// Whether a unit is in the supplementary file, and where.
+type UnitKey = (bool, DebugInfoOffset);
 
 /// A concrete function points to its abstract one, and that to its declaration. More than a few steps is a loop.
 const MAX_REFERENCES: usize = 8;
 const MAX_INLINED: usize = 128;
+const MAX_KEPT_UNITS: usize = 256;
 const MAX_SCOPES: usize = 32;
 
 #[derive(Clone)]
@@ -47,10 +52,16 @@ impl Walk {
     fn run(&mut self, unit: UnitRef<Slice>, addresses: &[u64]) -> gimli::Result<()> {
         let mut entries = unit.entries_raw(None)?;
         let mut open: Vec<(isize, usize)> = Vec::new();
+        // The depth of the outermost function around this entry that covers an address.
+        let mut inside = None;
         while !entries.is_empty() {
             let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            let has_left = inside.take_if(|function| depth <= *function).is_some();
             while let Some((_, scope)) = open.pop_if(|(opened, _)| *opened >= depth) {
                 self.scopes[scope].end = offset;
+            }
+            if has_left && self.found.iter().all(|chain| !chain.is_empty()) {
+                break;
             }
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             entries.skip_attributes(abbreviation.attributes())?;
@@ -60,19 +71,23 @@ impl Walk {
                 self.scopes.push(offset..UnitOffset(usize::MAX));
             }
             let mut names = abbreviation.attributes().iter().map(|attribute| attribute.name());
-            if matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine)
+            if (tag == gimli::DW_TAG_subprogram || (tag == gimli::DW_TAG_inlined_subroutine && inside.is_some()))
                 && names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
+                && self.claim(unit, &unit.entry(offset)?, addresses)
             {
-                self.claim(unit, &unit.entry(offset)?, addresses);
+                inside = inside.or(Some(depth));
             }
         }
         Ok(())
     }
 
-    fn claim<'a>(&mut self, unit: UnitRef<Slice<'a>>, entry: &Entry<'a>, addresses: &[u64]) {
-        let Ok(mut ranges) = unit.die_ranges(entry) else { return };
+    /// False if the function covers none of the addresses.
+    fn claim<'a>(&mut self, unit: UnitRef<Slice<'a>>, entry: &Entry<'a>, addresses: &[u64]) -> bool {
+        let Ok(mut ranges) = unit.die_ranges(entry) else { return false };
+        let mut covers = false;
         while let Ok(Some(range)) = ranges.next() {
             for chain in self.found[within(addresses, range.begin, range.end)].iter_mut().filter(|_| range.begin != 0) {
+                covers = true;
                 if entry.tag() == gimli::DW_TAG_subprogram {
                     *chain = vec![entry.offset()];
                 } else if (1..MAX_INLINED).contains(&chain.len()) && chain.last() != Some(&entry.offset()) {
@@ -80,6 +95,7 @@ impl Walk {
                 }
             }
         }
+        covers
     }
 }
 
@@ -93,11 +109,12 @@ pub struct Units<'d, 'a> {
     dwarf: &'d Dwarf<Slice<'a>>,
     own: OnceCell<Vec<UnitHeader<Slice<'a>>>>,
     supplementary: OnceCell<Vec<UnitHeader<Slice<'a>>>>,
+    parsed: RefCell<HashMap<UnitKey, Rc<Unit<Slice<'a>>>>>,
 }
 
 impl<'d, 'a> Units<'d, 'a> {
     pub fn new(dwarf: &'d Dwarf<Slice<'a>>) -> Self {
-        Self { dwarf, own: OnceCell::new(), supplementary: OnceCell::new() }
+        Self { dwarf, own: OnceCell::new(), supplementary: OnceCell::new(), parsed: RefCell::default() }
     }
 
     fn name(
@@ -139,7 +156,13 @@ impl<'d, 'a> Units<'d, 'a> {
             std::iter::from_fn(|| headers.next().ok()?).collect()
         });
         let after = headers.partition_point(|header| header.debug_info_offset() <= Some(offset));
-        let unit = dwarf.unit(headers[after.checked_sub(1)?]).ok()?;
+        let header = headers[after.checked_sub(1)?];
+        let key = (supplementary, header.debug_info_offset()?);
+        let known = self.parsed.borrow().get(&key).cloned();
+        let unit = known.or_else(|| dwarf.unit(header).ok().map(Rc::new))?;
+        if self.parsed.borrow().len() < MAX_KEPT_UNITS {
+            self.parsed.borrow_mut().insert(key, unit.clone());
+        }
         let entry = unit.entry(offset.to_unit_offset(&unit.header)?).ok()?;
         self.name(unit.unit_ref(dwarf), entry, &[], steps)
     }

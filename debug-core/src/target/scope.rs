@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::Read;
 
 use super::Process;
 use super::process::all_pids;
@@ -12,7 +13,7 @@ pub fn processes(site: &Site) -> Vec<Process> {
     let pids = all_pids();
     let read = |pid| Process::read(pid).ok();
     match &site.scope {
-        Scope::Process(first) => descendants(*first, pids.into_iter().filter_map(read).collect()),
+        Scope::Process(first) => descendants(*first, pids).into_iter().filter_map(read).collect(),
         Scope::Container { id } => {
             let mut own: Vec<i32> = pids.iter().copied().filter(|&pid| in_cgroup(pid, id)).collect();
             // A rootless engine on cgroup v1 makes no cgroups. The namespace's first process is then the container's.
@@ -38,23 +39,29 @@ pub fn started(pid: i32) -> u64 {
     super::parse_proc::<procfs::process::Stat>(format!("/proc/{pid}/stat")).map_or(u64::MAX, |stat| stat.starttime)
 }
 
-fn descendants(first: i32, all: Vec<Process>) -> Vec<Process> {
-    let mut family = Vec::new();
-    let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
+/// Only the family's own processes are read further than their parent: a host has many, and some may hang a reader.
+fn descendants(first: i32, all: Vec<i32>) -> Vec<i32> {
+    let parents: HashMap<i32, i32> = all.iter().filter_map(|&pid| Some((pid, parent(pid)?))).collect();
     // gdbside may have been started from the very shell that it is pointed at.
     let guardian = nix::unistd::getppid().as_raw();
-    let ours = [guardian, Process::read(guardian).map_or(guardian, |guardian| guardian.parent)];
-    for process in all {
-        if process.pid == first {
-            family.push(process);
-        } else if !ours.contains(&process.pid) {
-            children.entry(process.parent).or_default().push(process);
-        }
+    let ours = [guardian, parents.get(&guardian).copied().unwrap_or(guardian)];
+    let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
+    for pid in all.into_iter().filter(|pid| !ours.contains(pid)) {
+        children.entry(parents.get(&pid).copied().unwrap_or(0)).or_default().push(pid);
     }
+    let mut family = Vec::from_iter(parents.contains_key(&first).then_some(first));
     let mut next = 0;
     while let Some(parent) = family.get(next) {
-        family.extend(children.remove(&parent.pid).unwrap_or_default());
+        family.extend(children.remove(parent).unwrap_or_default());
         next += 1;
     }
     family
+}
+
+fn parent(pid: i32) -> Option<i32> {
+    // Enough for the pid, the name in brackets, the state and the parent.
+    let mut start = [0; 128];
+    let length = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut start)).ok()?;
+    let after_name = start[..length].rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
 }

@@ -70,7 +70,7 @@ fn bad_input_is_refused_with_the_next_step() {
     gdbside(&["stacks", NO_SUCH_PROCESS]).run().refuses("no process", "ps");
     job.stacks().args(["--process", "nobody"]).run().refuses("waits pipe-read", "--process");
     job.stacks().args(["--html", "/no/such/folder/page.html"]).run().refuses("/no/such/folder", "--html");
-    job.stacks().args(["--timeout", "0s"]).run().exits_with(124).stderr_has("--timeout");
+    job.stacks().args(["--timeout", "1ns"]).run().exits_with(124).stderr_has("--timeout");
     job.stacks().args(["--samples", "0"]).run().exits_with(2);
     gdbside(&["stacks"]).run().exits_with(2);
 }
