@@ -104,10 +104,10 @@ fn native(table: &mut Table) {
     let crowd = ("65 threads of C", start(fixture("crowd.c").build(), &["65"]), "crowd.c:");
     let inlined = ("optimised C++", start(fixture("frames.cpp").flags(&["-O2"]).build(), &[]), "restock");
     for (name, target, text) in [crowd, inlined] {
-        let mut ours = || answering(of_process(&target).run(), &[text]);
+        let mut ours = || answering(of_process(&target).args(["--full"]).run(), &[text]);
         let mut theirs = || answering(peer("eu-stack", &["-s", "-i", "-p"], &target), &[text]);
         let [ours, theirs] = medians(RUNS, [&mut ours, &mut theirs]);
-        table.compare(&format!("`stacks pid/N`, {name}"), ours, ("`eu-stack -s -i`", theirs), Goal::TimesBetter(2.0));
+        table.compare(&format!("`stacks --full pid/N`, {name}"), ours, ("`eu-stack -s -i`", theirs), Goal::TimesBetter(2.0));
     }
 }
 

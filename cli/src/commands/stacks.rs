@@ -62,6 +62,7 @@ impl Stacks {
         let request = StacksRequest {
             process: self.process,
             samples: self.samples,
+            with_all_lines: self.full || self.json,
             with_sources: self.html.is_some(),
             with_debug_files: files.has_debug_files(),
         };

@@ -21,7 +21,7 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn look_up<'a>(traces: impl Iterator<Item = (&'a Subject, &'a Trace)>, files: &DebugFiles) -> Self {
+    pub fn look_up<'a>(traces: impl Iterator<Item = (&'a Subject, &'a Trace)>, files: &DebugFiles, with_all_lines: bool) -> Self {
         let mut wanted: HashMap<Key, (&Binary, Origin, BTreeSet<u64>)> = HashMap::new();
         let mut python = HashMap::new();
         for (subject, trace) in traces {
@@ -46,7 +46,8 @@ impl Names {
                     |(place, inlined)| Arc::new(Frame { inlined, ..frame(place, Some(binary), offset, origin) });
                 ((key, offset), places.into_iter().zip(inlined).map(frame).collect())
             };
-            offsets.iter().copied().zip(binary.places(&offsets, files)).map(frames).collect::<Vec<_>>()
+            let is_system = origin == Origin::Interpreter || is_named(binary, "libc.so");
+            offsets.iter().copied().zip(binary.places(&offsets, files, with_all_lines || !is_system)).map(frames).collect::<Vec<_>>()
         });
         Self { native: named.into_iter().flatten().collect(), python }
     }
@@ -93,13 +94,18 @@ fn locate<'a>(subject: &'a Subject, step: &Step) -> Option<(&'a Loaded, u64)> {
     subject.space.code_at(step.address).map(|loaded| (loaded, step.address.wrapping_sub(loaded.bias)))
 }
 
+fn is_named(binary: &Binary, part: &str) -> bool {
+    binary.path.file_name().is_some_and(|name| name.to_string_lossy().contains(part))
+}
+
 fn key(loaded: &Loaded) -> Key {
     Arc::as_ptr(&loaded.binary).addr()
 }
 
 fn origin(subject: &Subject, loaded: &Loaded) -> Origin {
     match &subject.python {
-        Some(python) if Arc::ptr_eq(&python.binary, &loaded.binary) => Origin::Interpreter,
+        // A program that has Python linked into it is more than an interpreter.
+        Some(python) if Arc::ptr_eq(&python.binary, &loaded.binary) && is_named(&loaded.binary, "python") => Origin::Interpreter,
         _ if loaded.is_jit => Origin::Jit,
         _ => Origin::Native,
     }

@@ -13,6 +13,8 @@ pub struct StacksRequest {
     pub process: Option<String>,
     /// How many times to look at the threads that run.
     pub samples: u32,
+    /// Also for the C library and the Python interpreter, whose lines are slow to read and seldom of use.
+    pub with_all_lines: bool,
     pub with_sources: bool,
     /// Whether the client has debug files to ask for.
     pub with_debug_files: bool,

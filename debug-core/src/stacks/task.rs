@@ -56,7 +56,7 @@ fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<Repor
         let traces = snapshot.threads.iter().flat_map(|thread| later(thread).chain([&thread.trace]));
         traces.map(|trace| (&*snapshot.subject, trace))
     });
-    let names = Names::look_up(traces, &files);
+    let names = Names::look_up(traces, &files, request.with_all_lines);
     tracing::debug!("named");
 
     let snapshots: Vec<&Snapshot> = taken.iter().map(|taken| &taken.snapshot).collect();

@@ -88,8 +88,8 @@ impl Binary {
     }
 
     /// The functions at each of the sorted addresses, innermost first. Each address gets at least one place.
-    pub fn places(&self, addresses: &[u64], files: &DebugFiles) -> Vec<Vec<Place>> {
-        let debug = self.debug_file(files);
+    pub fn places(&self, addresses: &[u64], files: &DebugFiles, with_lines: bool) -> Vec<Vec<Place>> {
+        let debug = with_lines.then(|| self.debug_file(files)).flatten();
         let mut all = debug.map(|debug| dwarf::places(self, debug, addresses, files)).unwrap_or_default();
         all.resize(addresses.len(), Vec::new());
         for (places, symbol) in all.iter_mut().zip(self.symbols(addresses, files)) {

@@ -32,7 +32,11 @@ pub struct Call {
 pub fn functions_at<'a>(unit: UnitRef<Slice<'a>>, units: &Units<'_, 'a>, addresses: &[u64]) -> Vec<Vec<Call>> {
     let mut walk = Walk { found: vec![Vec::new(); addresses.len()], scopes: Vec::new() };
     // What precedes a damaged entry is still good.
-    let _ = walk.run(unit, addresses);
+    let _ = walk.run(unit, addresses, Nested::Skip);
+    if !walk.is_complete() {
+        walk.scopes.clear();
+        let _ = walk.run(unit, addresses, Nested::Enter);
+    }
     let call = |&offset| {
         let entry = unit.entry(offset).ok()?;
         let number = |name| entry.attr(name)?.udata_value();
@@ -42,6 +46,14 @@ pub fn functions_at<'a>(unit: UnitRef<Slice<'a>>, units: &Units<'_, 'a>, address
     walk.found.iter().map(|offsets| offsets.iter().filter_map(call).collect()).collect()
 }
 
+/// What to do with the insides of a function that covers no address. They are most of a unit, and matter only where
+/// they hold another function, as for a lambda, an OpenMP region or a contained procedure.
+#[derive(PartialEq)]
+enum Nested {
+    Skip,
+    Enter,
+}
+
 struct Walk {
     found: Vec<Vec<UnitOffset>>,
     /// The entries that qualify the names inside them, in order, each up to the end of its children.
@@ -49,18 +61,22 @@ struct Walk {
 }
 
 impl Walk {
-    fn run(&mut self, unit: UnitRef<Slice>, addresses: &[u64]) -> gimli::Result<()> {
-        let mut entries = unit.entries_raw(None)?;
+    fn is_complete(&self) -> bool {
+        self.found.iter().all(|chain| !chain.is_empty())
+    }
+
+    fn run(&mut self, unit: UnitRef<Slice>, addresses: &[u64], nested: Nested) -> gimli::Result<()> {
+        let (mut entries, mut base) = (unit.entries_raw(None)?, 0);
         let mut open: Vec<(isize, usize)> = Vec::new();
         // The depth of the outermost function around this entry that covers an address.
         let mut inside = None;
         while !entries.is_empty() {
-            let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            let (offset, depth) = (entries.next_offset(), base + entries.next_depth());
             let has_left = inside.take_if(|function| depth <= *function).is_some();
             while let Some((_, scope)) = open.pop_if(|(opened, _)| *opened >= depth) {
                 self.scopes[scope].end = offset;
             }
-            if has_left && self.found.iter().all(|chain| !chain.is_empty()) {
+            if has_left && self.is_complete() {
                 break;
             }
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
@@ -73,9 +89,16 @@ impl Walk {
             let mut names = abbreviation.attributes().iter().map(|attribute| attribute.name());
             if (tag == gimli::DW_TAG_subprogram || (tag == gimli::DW_TAG_inlined_subroutine && inside.is_some()))
                 && names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
-                && self.claim(unit, &unit.entry(offset)?, addresses)
             {
-                inside = inside.or(Some(depth));
+                let entry = unit.entry(offset)?;
+                if self.claim(unit, &entry, addresses) {
+                    inside = inside.or(Some(depth));
+                } else if let Some(AttributeValue::UnitRef(next)) = entry.attr_value(gimli::DW_AT_sibling)
+                    && next > offset
+                    && nested == Nested::Skip
+                {
+                    (entries, base) = (unit.entries_raw(Some(next))?, depth);
+                }
             }
         }
         Ok(())

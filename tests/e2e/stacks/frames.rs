@@ -18,7 +18,9 @@ fn settled(job: &Job) -> Stacks {
 /// Each thread's frames in the fixture's own files, as "function file:line", with its signal frames.
 fn own(stacks: impl Iterator<Item = Vec<String>>) -> BTreeSet<Vec<String>> {
     let is_own = |frame: &String| [" frames.cpp:", " common.h:", "<signal"].iter().any(|part| frame.contains(part));
-    stacks.map(|stack| stack.into_iter().filter(is_own).collect()).collect()
+    // gdb does not say whose lambda it is.
+    let plain = |frame: String| frame.find("operator()").map_or(frame.clone(), |start| frame[start..].into());
+    stacks.map(|stack| stack.into_iter().filter(is_own).map(plain).collect()).collect()
 }
 
 fn according_to_gdb(job: &Job) -> BTreeSet<Vec<String>> {
