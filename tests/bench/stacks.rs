@@ -107,7 +107,12 @@ fn native(table: &mut Table) {
         let mut ours = || answering(of_process(&target).args(["--full"]).run(), &[text]);
         let mut theirs = || answering(peer("eu-stack", &["-s", "-i", "-p"], &target), &[text]);
         let [ours, theirs] = medians(RUNS, [&mut ours, &mut theirs]);
-        table.compare(&format!("`stacks --full pid/N`, {name}"), ours, ("`eu-stack -s -i`", theirs), Goal::TimesBetter(2.0));
+        table.compare(
+            &format!("`stacks --full pid/N`, {name}"),
+            ours,
+            ("`eu-stack -s -i`", theirs),
+            Goal::TimesBetter(2.0),
+        );
     }
 }
 

@@ -51,6 +51,7 @@ pub struct Captured {
     pub trace: Trace,
     /// Why it was not stopped, although that would have told more.
     pub refusal: Option<Errno>,
+    stops: u64,
 }
 
 /// A thread's frames, not yet named.
@@ -88,7 +89,7 @@ impl Snapshot {
         let capture = |mut look| {
             let (call, copy) = subject.copy_sleeping(&mut look).unzip();
             let trace = copy.map(|copy| Trace::unwind(&mut unwinder, copy)).unwrap_or_default();
-            Captured { look, call, trace, refusal: None }
+            Captured { look, call, trace, refusal: None, stops: 0 }
         };
         let threads = looks.into_iter().map(capture).collect();
         Ok(Self { threads, subject, pause: Duration::ZERO, unknown_python })
@@ -104,7 +105,7 @@ impl Snapshot {
                 let Some(mut look) = Look::at(self.subject.pid, thread.look.tid) else { continue };
                 if let Some((call, copy)) = self.subject.copy_sleeping(&mut look) {
                     **thread =
-                        Captured { look, call: Some(call), trace: Trace::unwind(&mut unwinder, copy), refusal: None };
+                        Captured { look, call: Some(call), trace: Trace::unwind(&mut unwinder, copy), refusal: None, stops: 0 };
                 }
             }
             let batch: Vec<_> = batch.iter_mut().filter(|thread| thread.wants_a_stop()).collect();
@@ -113,6 +114,7 @@ impl Snapshot {
                 match outcome {
                     Outcome::Copied(copy, held) => {
                         self.pause = self.pause.max(held);
+                        thread.stops += 1;
                         // It may have woken since, and what it slept in would then belie its frames.
                         let place = |call: &Call| (Some(call.stack_pointer), Some(call.program_counter));
                         let now = (copy.registers.get(registers::RSP), copy.registers.get(registers::RIP));
@@ -138,6 +140,8 @@ impl Snapshot {
 
     /// Another trace of each of these threads.
     pub fn sample(&mut self, looks: &[&Look]) -> Vec<Option<Trace>> {
+        let sampled = self.threads.iter_mut().filter(|thread| looks.iter().any(|look| look.tid == thread.look.tid));
+        sampled.for_each(|thread| thread.stops += 1);
         let mut unwinder = Unwinder::new(&self.subject.space);
         let outcomes = looks.chunks(BATCH).flat_map(|batch| self.subject.copy_stopping(batch));
         let trace = |outcome| {
@@ -150,6 +154,12 @@ impl Snapshot {
 }
 
 impl Captured {
+    pub fn has_moved(&self, pid: i32) -> bool {
+        // A stop of ours counts as one sleep, and going back into the call as another.
+        let own = if self.stops == 0 { 0 } else { self.stops + 1 };
+        Look::at(pid, self.look.tid).is_none_or(|now| now.sleeps > self.look.sleeps + own)
+    }
+
     fn wants_a_stop(&self) -> bool {
         let can_stop = !matches!(self.look.state, State::Uninterruptible | State::Traced | State::Dead);
         can_stop && self.call.as_ref().is_none_or(|call| self.trace.walk.lacked_registers && !stop::would_notice(call))

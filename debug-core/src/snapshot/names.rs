@@ -21,7 +21,11 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn look_up<'a>(traces: impl Iterator<Item = (&'a Subject, &'a Trace)>, files: &DebugFiles, with_all_lines: bool) -> Self {
+    pub fn look_up<'a>(
+        traces: impl Iterator<Item = (&'a Subject, &'a Trace)>,
+        files: &DebugFiles,
+        with_all_lines: bool,
+    ) -> Self {
         let mut wanted: HashMap<Key, (&Binary, Origin, BTreeSet<u64>)> = HashMap::new();
         let mut python = HashMap::new();
         for (subject, trace) in traces {
@@ -47,7 +51,12 @@ impl Names {
                 ((key, offset), places.into_iter().zip(inlined).map(frame).collect())
             };
             let is_system = origin == Origin::Interpreter || is_named(binary, "libc.so");
-            offsets.iter().copied().zip(binary.places(&offsets, files, with_all_lines || !is_system)).map(frames).collect::<Vec<_>>()
+            offsets
+                .iter()
+                .copied()
+                .zip(binary.places(&offsets, files, with_all_lines || !is_system))
+                .map(frames)
+                .collect::<Vec<_>>()
         });
         Self { native: named.into_iter().flatten().collect(), python }
     }
@@ -105,7 +114,9 @@ fn key(loaded: &Loaded) -> Key {
 fn origin(subject: &Subject, loaded: &Loaded) -> Origin {
     match &subject.python {
         // A program that has Python linked into it is more than an interpreter.
-        Some(python) if Arc::ptr_eq(&python.binary, &loaded.binary) && is_named(&loaded.binary, "python") => Origin::Interpreter,
+        Some(python) if Arc::ptr_eq(&python.binary, &loaded.binary) && is_named(&loaded.binary, "python") => {
+            Origin::Interpreter
+        }
         _ if loaded.is_jit => Origin::Jit,
         _ => Origin::Native,
     }

@@ -72,6 +72,8 @@ pub struct Thread {
     #[serde(skip)]
     pub frames: Vec<Arc<Frame>>,
     pub wait: Option<Wait>,
+    /// It has woken and slept again since its frames were taken, so it is not stuck in that very wait.
+    pub has_moved: bool,
     pub holds_gil: bool,
     pub spin: Option<Spin>,
     /// Why it could not be stopped, or who has stopped it, and what the kernel says of it.

@@ -28,7 +28,7 @@ impl Samples {
             snapshots.iter().flat_map(|snapshot| &snapshot.threads).filter(|it| it.look.state == State::Running);
         let mut traces: HashMap<_, _> = running.filter(|_| count > 1).map(|it| (it.look.tid, Vec::new())).collect();
         for _ in 1..count {
-            if traces.is_empty() || client.is_finishing() {
+            if client.is_finishing() {
                 break;
             }
             // A stop counts as a sleep, so each interval is judged by itself.

@@ -73,6 +73,7 @@ fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<Repor
                 name: thread.look.name.clone(),
                 state: thread.look.state,
                 wait: waits.of(snapshot, futexes, thread, &frames),
+                has_moved: thread.has_moved(process.pid),
                 holds_gil: snapshot.gil_holder() == Some(thread.look.tid),
                 spin: samples.spin(&frames, &later),
                 remark: remark(process, thread),

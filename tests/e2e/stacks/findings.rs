@@ -85,6 +85,13 @@ fn pipes_sockets_and_file_locks_lead_to_the_other_process() {
 }
 
 #[test]
+fn a_wait_that_ends_while_it_is_watched_is_no_finding() {
+    let job = waits("chat");
+    let is_reading = |stacks: &Stacks| stacks.thread("waits")["wait"]["kind"] == "pipe";
+    Stacks::when(job.stacks().args(["--samples", "2"]), |stacks| is_reading(stacks) && stacks.kinds().is_empty());
+}
+
+#[test]
 fn processes_deadlock_on_file_locks() {
     let stacks = Stacks::finding(waits("flock-cycle").stacks(), "deadlock", &["one.lock", "two.lock"]);
     assert_eq!((stacks.kinds(), stacks.names("deadlock", "threads")), (vec!["deadlock"], vec!["partner", "waits"]));

@@ -43,7 +43,9 @@ fn compare<'a>(peers: &[Seen<'a>]) -> Option<Finding<'a>> {
     // Servers that share a port take turns: one waits for a connection, and the others for their turn.
     let takes_turns = odd.iter().all(|seen| waits_for(seen, &[WaitKind::Events]))
         && waits_for(&largest[0], &[WaitKind::Condition, WaitKind::Lock, WaitKind::FileLock]);
-    if !are_ranks && (!has_majority || takes_turns) {
+    // One that has gone on since was caught serving a request, unless it only sleeps between retries.
+    let is_busy = odd.iter().all(|seen| seen.thread.has_moved && !waits_for(seen, &[WaitKind::Time]));
+    if !are_ranks && (!has_majority || takes_turns || is_busy) {
         return None;
     }
 

@@ -74,6 +74,13 @@ fn two_replicas_prove_nothing_and_three_do() {
 }
 
 #[test]
+fn a_replica_that_was_caught_at_work_is_healthy() {
+    let (idle, mut busy) = (|number| replica(number, "serve", 7, EVENTS), replica(2, "answer", 8, None));
+    busy.threads[0].has_moved = true;
+    assert_eq!(told([idle(0), idle(1), busy]), "");
+}
+
+#[test]
 fn workers_that_take_turns_to_accept_are_healthy() {
     let queued = |number| replica(number, "await_turn", 7, CONDITION);
     assert_eq!(told([queued(0), queued(1), replica(2, "listen", 8, EVENTS)]), "");

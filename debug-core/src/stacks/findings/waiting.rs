@@ -17,6 +17,7 @@ pub fn find<'a>(threads: &[Seen<'a>], earlier: &[Finding]) -> Vec<Finding<'a>> {
         let is_notable = seen.process.peers.is_program || !wait.object.starts_with("data from");
         match wait.kind {
             WaitKind::Gpu => Some("gpu"),
+            _ if seen.thread.has_moved => None,
             WaitKind::FileLock => Some("file-lock"),
             WaitKind::Pipe if is_notable => Some("pipe"),
             WaitKind::Socket if is_notable => Some("socket"),
