@@ -104,8 +104,13 @@ impl Snapshot {
             for thread in batch.iter_mut().filter(|thread| thread.call.is_none()) {
                 let Some(mut look) = Look::at(self.subject.pid, thread.look.tid) else { continue };
                 if let Some((call, copy)) = self.subject.copy_sleeping(&mut look) {
-                    **thread =
-                        Captured { look, call: Some(call), trace: Trace::unwind(&mut unwinder, copy), refusal: None, stops: 0 };
+                    **thread = Captured {
+                        look,
+                        call: Some(call),
+                        trace: Trace::unwind(&mut unwinder, copy),
+                        refusal: None,
+                        stops: 0,
+                    };
                 }
             }
             let batch: Vec<_> = batch.iter_mut().filter(|thread| thread.wants_a_stop()).collect();

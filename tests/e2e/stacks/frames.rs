@@ -19,7 +19,8 @@ fn settled(job: &Job) -> Stacks {
 fn own(stacks: impl Iterator<Item = Vec<String>>) -> BTreeSet<Vec<String>> {
     let is_own = |frame: &String| [" frames.cpp:", " common.h:", "<signal"].iter().any(|part| frame.contains(part));
     // gdb does not say whose lambda it is.
-    let plain = |frame: String| frame.find("operator()").map_or(frame.clone(), |start| frame[start..].replace(" const", ""));
+    let plain =
+        |frame: String| frame.find("operator()").map_or(frame.clone(), |start| frame[start..].replace(" const", ""));
     stacks.map(|stack| stack.into_iter().filter(is_own).map(plain).collect()).collect()
 }
 

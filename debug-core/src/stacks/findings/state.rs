@@ -8,8 +8,7 @@ use crate::stacks::{State, Usage};
 pub fn held_up<'a>(threads: &[Seen<'a>]) -> Vec<Finding<'a>> {
     let states = [State::Uninterruptible, State::Stopped, State::Traced];
     let has_woken = |seen: &Seen| seen.thread.state == State::Uninterruptible && seen.thread.has_moved;
-    let held =
-        threads.iter().copied().filter(|seen| states.contains(&seen.thread.state) && !has_woken(seen));
+    let held = threads.iter().copied().filter(|seen| states.contains(&seen.thread.state) && !has_woken(seen));
     let finding = |members: Vec<Seen<'a>>| {
         let kind = if members[0].thread.state == State::Uninterruptible { "uninterruptible" } else { "stopped" };
         let remark = members[0].thread.remark.as_deref().unwrap_or_default();
