@@ -1,5 +1,6 @@
 //! The command line: arguments in, results on stdout, everything else on stderr.
 
+mod catch;
 mod commands;
 mod debuggers;
 mod doctor;
@@ -17,7 +18,7 @@ mod status;
 use std::io::Write;
 use std::sync::LazyLock;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::runtime::Runtime;
 use tracing::level_filters::LevelFilter;
 
@@ -32,7 +33,9 @@ pub struct Arguments {
 }
 
 fn main() {
-    let arguments = Arguments::parse_from(editor::mi::set_apart_gdbs_options(std::env::args_os().collect()));
+    let words = editor::mi::set_apart_gdbs_options(std::env::args_os().collect());
+    let matches = commands::Catch::fit_parser(Arguments::command(), &words).get_matches_from(words);
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let level = std::env::var("GDBSIDE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::OFF);
     let log = tracing_subscriber::fmt().with_timer(tracing_subscriber::fmt::time::uptime());
     log.with_max_level(level).with_writer(std::io::stderr).init();

@@ -16,7 +16,7 @@ const MAX_MODULES: usize = 1 << 16;
 unsafe extern "C" {
     fn ps_pdread(process: Process, address: usize, buffer: *mut c_void, length: usize) -> c_int;
     fn ps_pglobal_lookup(process: Process, module: *const c_char, name: *const c_char, address: *mut usize) -> c_int;
-    fn ps_get_thread_area(process: Process, tid: c_int, register: c_int, base: *mut usize) -> c_int;
+    fn ps_lgetregs(process: Process, tid: c_int, registers: *mut [usize; 27]) -> c_int;
 }
 
 /// `td_thrhandle_t`
@@ -46,10 +46,10 @@ impl Thread {
     }
 
     fn pointer(&self) -> Option<usize> {
-        const FS: c_int = 25;
-        let mut base = 0;
-        // SAFETY: `base` is writable.
-        (unsafe { ps_get_thread_area(self.process, self.tid as c_int, FS, &mut base) } == TD_OK).then_some(base)
+        const FS_BASE: usize = 21;
+        let mut registers = [0; 27];
+        // SAFETY: the array is a `user_regs_struct`. Unlike `ps_get_thread_area`, this works on a core too.
+        (unsafe { ps_lgetregs(self.process, self.tid as c_int, &mut registers) } == TD_OK).then_some(registers[FS_BASE])
     }
 
     fn table(&self) -> Option<usize> {
@@ -118,6 +118,12 @@ pub extern "C" fn td_init() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn td_ta_new(process: Process, agent: &mut Process) -> c_int {
     *agent = process;
+    TD_OK
+}
+
+/// gdb insists on this for a core, whose threads it knows already.
+#[unsafe(no_mangle)]
+pub extern "C" fn td_ta_thr_iter() -> c_int {
     TD_OK
 }
 

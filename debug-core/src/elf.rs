@@ -25,9 +25,12 @@ impl BuildId {
         format!(".build-id/{}/{}.debug", hex::encode(folder), hex::encode(name))
     }
 
-    pub fn from_debug_path(path: &str) -> Option<Self> {
-        let digits = path.strip_prefix(".build-id/")?.strip_suffix(".debug")?.replacen('/', "", 1);
+    pub fn from_hex(digits: &str) -> Option<Self> {
         hex::decode(digits).ok().map(Self)
+    }
+
+    pub fn from_debug_path(path: &str) -> Option<Self> {
+        Self::from_hex(&path.strip_prefix(".build-id/")?.strip_suffix(".debug")?.replacen('/', "", 1))
     }
 
     /// Reads the id from the first bytes of a mapped file, where linkers put the notes.

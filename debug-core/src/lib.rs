@@ -3,6 +3,8 @@
 //! This crate knows processes, ELF and gdb. It knows nothing of Docker or Kubernetes, and prints nothing.
 
 pub mod agent;
+pub mod bundle;
+mod catch;
 mod doctor;
 pub mod elf;
 pub mod gpu;

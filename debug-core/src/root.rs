@@ -67,6 +67,12 @@ impl Root {
         Ok((bytes(system.blocks()), bytes(system.blocks().saturating_sub(system.blocks_free()))))
     }
 
+    /// How many more bytes an ordinary user could write here.
+    pub fn free_bytes(&self) -> io::Result<u64> {
+        let system = nix::sys::statvfs::fstatvfs(&self.0)?;
+        Ok(system.blocks_available().saturating_mul(system.fragment_size()))
+    }
+
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.locate(path.as_ref()).is_ok()
     }

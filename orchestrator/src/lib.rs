@@ -21,6 +21,7 @@ use debug_core::protocol::Ending;
 pub use self::agent::Agent;
 pub use self::docker::{Build, BuiltImage, Engine, Leftover};
 pub use self::launch::{ContainerOptions, FILES_FOLDER, Launch, Pull, Subject};
+pub use self::local::this_process;
 pub use self::pack::cache_folder;
 pub use self::progress::{Meter, Progress};
 pub use self::runtime::{Held, Instance, Program, Runtime, Supplies, Toolkit};

@@ -31,6 +31,12 @@ impl Runtime for Local {
     }
 }
 
+/// For an agent that needs no target.
+pub fn this_process() -> Arc<dyn Instance> {
+    let pid = std::process::id() as i32;
+    Arc::new(Process { pid, name: Target::Process(pid).to_string() })
+}
+
 struct Process {
     pid: i32,
     name: String,

@@ -1,6 +1,7 @@
 //! The end-to-end tests: one module for each topic, in one executable so that it links once.
 
 mod completions;
+mod crashes;
 mod harness;
 mod release;
 mod session;

@@ -1,12 +1,14 @@
 //! One file for each subcommand: its arguments, and a `run` that returns the exit status.
 
 mod attach;
+mod catch;
 mod clean;
 mod completions;
 mod demo;
 mod doctor;
 mod image;
 mod manual;
+mod open;
 mod run;
 mod stacks;
 
@@ -16,6 +18,7 @@ use clap::Subcommand;
 use debug_core::Result;
 use tokio::runtime::Runtime;
 
+pub use self::catch::{Catch, CatchOptions};
 use crate::status;
 
 #[derive(Subcommand)]
@@ -33,6 +36,10 @@ pub enum Command {
     /// Make images that hold a debugger
     #[command(subcommand)]
     Image(image::Image),
+    /// Wait for a crash or a hang, and write a bundle that can be debugged anywhere
+    Catch(Box<Catch>),
+    /// Debug a bundle, with no engine and no image
+    Open(open::Open),
     /// Remove leftovers and packed toolkits
     Clean(clean::Clean),
     /// Print completions for a shell
@@ -57,6 +64,8 @@ impl Command {
             Self::Stacks(command) => runtime.block_on(command.run()),
             Self::Doctor(command) => runtime.block_on(command.run()),
             Self::Image(command) => runtime.block_on(command.run()),
+            Self::Catch(command) => runtime.block_on(command.run()),
+            Self::Open(command) => runtime.block_on(command.run()),
             Self::Clean(command) => runtime.block_on(command.run()),
             Self::Janitor => {
                 runtime.block_on(orchestrator::janitor::serve());

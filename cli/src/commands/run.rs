@@ -38,12 +38,7 @@ impl Run {
         let mut session = Session::new(&self.session);
         session.offload = self.offload.map(|device| if device == "gpu" { Offload::Gpu } else { Offload::Cpu });
         session.all_in_one = self.all_in_one;
-        let name = self.words.remove(0);
-        // An image's name may hold slashes too, so only a known prefix makes a target.
-        let (target, subject) = match name.parse() {
-            Ok(Target::Container(_)) | Err(_) => (Target::Container(name.clone()), Subject::Image(name)),
-            Ok(target) => (target.clone(), Subject::Described(target)),
-        };
+        let (target, subject) = subject(self.words.remove(0));
         let mut options: ContainerOptions = self.container.into();
         if self.all_in_one {
             if !matches!(subject, Subject::Image(_)) {
@@ -58,5 +53,13 @@ impl Run {
         }
         let runtime = self.place.runtime(&target).await?;
         session.run(&*runtime, Launch { subject, command: self.words, options, terminal: None, keep: self.keep }).await
+    }
+}
+
+/// An image's name may hold slashes too, so only a known prefix makes a target.
+pub fn subject(name: String) -> (Target, Subject) {
+    match name.parse() {
+        Ok(Target::Container(_)) | Err(_) => (Target::Container(name.clone()), Subject::Image(name)),
+        Ok(target) => (target.clone(), Subject::Described(target)),
     }
 }

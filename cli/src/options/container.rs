@@ -71,7 +71,7 @@ pub struct DockerRunOptions {
     pull: Pull,
     /// Accepted; the program can always be given input
     #[arg(short, long)]
-    interactive: bool,
+    pub interactive: bool,
     /// Accepted; the program has a terminal when the session has one
     #[arg(short, long)]
     tty: bool,

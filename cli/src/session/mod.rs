@@ -23,12 +23,12 @@ use orchestrator::{Agent, Instance, Launch, Runtime, Supplies, Toolkit};
 use tokio::time::Instant;
 
 use self::conversation::{Conversation, Outcome};
-pub use self::front::FrontEnd;
+pub use self::front::{FrontEnd, Source};
 use self::gpu::Grants;
 use self::memory::Memory;
-use self::program::RunningProgram;
+pub use self::program::RunningProgram;
 use self::received::ReceivedFiles;
-use self::terminal::Terminal;
+pub use self::terminal::Terminal;
 use crate::files::Files;
 use crate::options::SessionOptions;
 use crate::signals::Signals;
@@ -91,6 +91,18 @@ impl<'a> Session<'a> {
         if let Some(ending) = outcome.ending.filter(|_| outcome.is_lost || outcome.is_dying) {
             report::note(&describe(ending));
         }
+        self.status(outcome, None)
+    }
+
+    /// The agent is our own child, so no engine is needed.
+    pub async fn open(mut self, bundle: std::path::PathBuf, trusted: bool) -> Result<u8> {
+        if self.options.toolkit.as_deref().is_some_and(|toolkit| toolkit != "gdb") {
+            let problem = debug_core::Problem::new("a bundle is opened with this machine's gdb");
+            return Err(problem.hint("leave `--toolkit` out, and put the gdb that you want first on the PATH"));
+        }
+        let agent = orchestrator::this_process().start_agent(&self.options.supplies(None).await?).await?;
+        let mut signals = self.terminal.signals()?;
+        let outcome = self.converse(agent, Start::Captured { bundle, trusted }, &mut signals, None).await;
         self.status(outcome, None)
     }
 
@@ -228,7 +240,7 @@ impl<'a> Session<'a> {
     }
 }
 
-async fn start(runtime: &dyn Runtime, launch: &Launch, supplies: &Supplies) -> Result<(RunningProgram, Agent)> {
+pub async fn start(runtime: &dyn Runtime, launch: &Launch, supplies: &Supplies) -> Result<(RunningProgram, Agent)> {
     let program = RunningProgram::new(runtime.start_held(launch, supplies).await?);
     match program.instance.start_agent(supplies).await {
         Ok(agent) => Ok((program, agent)),
@@ -236,14 +248,14 @@ async fn start(runtime: &dyn Runtime, launch: &Launch, supplies: &Supplies) -> R
     }
 }
 
-async fn until(deadline: Option<Instant>) {
+pub async fn until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,
     }
 }
 
-fn describe(ending: Ending) -> String {
+pub fn describe(ending: Ending) -> String {
     match ending {
         Ending::Exited(status) => format!("the program exited with status {status}"),
         Ending::Signalled(number) => match nix::sys::signal::Signal::try_from(i32::from(number)) {

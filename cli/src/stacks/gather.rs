@@ -16,7 +16,7 @@ use crate::options::TargetOptions;
 use crate::report;
 
 const AT_ONCE: usize = 16;
-const MAX_REPORT_BYTES: usize = 64 << 20;
+pub const MAX_REPORT_BYTES: usize = 64 << 20;
 
 pub struct Gathering {
     pub request: StacksRequest,

@@ -8,7 +8,7 @@ mod merge;
 pub mod text;
 mod tree;
 
-pub use self::gather::{Failure, Gathering};
+pub use self::gather::{Failure, Gathering, MAX_REPORT_BYTES};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {

@@ -28,6 +28,7 @@ pub fn serve(start_runtime: impl FnOnce() -> Handle) -> Result<()> {
     let outcome = match task {
         Task::Doctor(request) => crate::doctor::run(&client, &site, &request),
         Task::Session(request) => session::run(&client, site, request),
+        Task::Catch(request) => crate::catch::run(&client, &site, &request),
         Task::Stacks(request) => crate::stacks::run(&client, &site, &request),
     };
     client.close(outcome);

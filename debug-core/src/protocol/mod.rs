@@ -4,6 +4,7 @@
 //! client to close the stream, since an engine may drop the output of a container that has exited. The client trusts
 //! nothing that the agent sends.
 
+mod catch;
 mod doctor;
 mod gpu;
 pub mod link;
@@ -12,6 +13,7 @@ mod session;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub use self::catch::*;
 pub use self::doctor::*;
 pub use self::gpu::*;
 pub use self::session::*;
@@ -47,6 +49,7 @@ pub enum ToClient {
     Ask(Question),
     Session(SessionEvent),
     Diagnosis(Diagnosis),
+    Catch(CatchEvent),
     Done(Result<(), Problem>),
 }
 
@@ -59,6 +62,7 @@ pub struct Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Task {
     Session(SessionRequest),
+    Catch(CatchRequest),
     Stacks(crate::stacks::StacksRequest),
     Doctor(DoctorRequest),
 }
@@ -118,6 +122,8 @@ pub enum Question {
     Gpu(Wish),
     /// For the user, where there is one to ask.
     Confirm(String),
+    /// Has the client stored all that came before?
+    Receipt,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

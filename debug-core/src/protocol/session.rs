@@ -39,6 +39,8 @@ pub enum Start {
         /// Whether the program runs on after the session.
         keep: bool,
     },
+    /// The program is in a bundle on the agent's machine. If that is `trusted`, its scripts and `libthread_db` are run.
+    Captured { bundle: std::path::PathBuf, trusted: bool },
 }
 
 /// How far a held program runs before the user's commands.
@@ -125,6 +127,14 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// From what `wait` says of a process that has ended.
+    pub fn of_status(status: i32) -> Self {
+        match libc::WIFSIGNALED(status) {
+            true => Self::Signalled(libc::WTERMSIG(status) as u8),
+            false => Self::Exited(libc::WEXITSTATUS(status) as u8),
+        }
+    }
+
     /// The status as a shell reports it.
     pub fn status(self) -> u8 {
         match self {

@@ -4,6 +4,7 @@
 //! gdb does the debugging. The agent follows it in two ways: through a second interpreter, which reports breakpoints
 //! and stops (`gdb::observer`), and by holding a few of its system calls (`watch`).
 
+mod captured;
 mod files;
 mod gdb;
 mod gpu;
@@ -46,6 +47,8 @@ struct Session {
     workspace: Workspace,
     /// `None` where only CPU code is debugged.
     gpu: Option<gpu::Gpu>,
+    /// Set where the process is in a bundle.
+    captured: Option<captured::Captured>,
 }
 
 impl Session {
@@ -53,10 +56,23 @@ impl Session {
     fn owns_program(&self) -> bool {
         matches!(self.request.start, Start::Held { keep: false, .. })
     }
+
+    /// Where the agent sees the target's root.
+    fn root_path(&self) -> std::path::PathBuf {
+        self.captured
+            .as_ref()
+            .map_or_else(|| format!("/proc/{}/root", self.process.pid).into(), |it| it.sysroot.clone())
+    }
 }
 
 pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<()> {
     let deadline = request.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    if let Start::Captured { bundle, trusted } = request.start.clone() {
+        return match captured::prepare(client, site, request, deadline, (&bundle, trusted)) {
+            Ok(session) => supervisor::supervise(&Arc::new(session), rescue::Continued::default()),
+            Err(problem) => client.is_finishing().then_some(()).ok_or(problem),
+        };
+    }
     let Some(process) = find_process(client, &site, &request)? else { return Ok(()) };
     let continued = rescue::Continued::on_drop(&process, &request.start);
     let session = prepare(client, site, request, deadline, process)?;
@@ -76,6 +92,7 @@ fn find_process(client: &Client, site: &Site, request: &SessionRequest) -> Resul
         Start::Attach => {
             target::choose(site, &target::processes(site), name, |several| client.choose_process(several)).map(Some)
         }
+        Start::Captured { .. } => Ok(None),
         Start::Held { command, keep, .. } => {
             let holder = hold::find_holder(site)?;
             if gpu::set_up(client, site, request, &holder) {
@@ -124,6 +141,7 @@ fn prepare(
         view,
         workspace,
         gpu: None,
+        captured: None,
     })
 }
 

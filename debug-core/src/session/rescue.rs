@@ -116,6 +116,7 @@ fn byte_at(memory: &File, address: u64) -> Option<u8> {
 }
 
 /// Ends a stop that the session left, when dropped. A process that someone else had stopped stays so.
+#[derive(Default)]
 pub struct Continued(Option<i32>);
 
 impl Continued {
@@ -123,6 +124,7 @@ impl Continued {
         let must_run = match start {
             Start::Attach => !is_stopping(process.pid),
             Start::Held { keep, .. } => *keep,
+            Start::Captured { .. } => false,
         };
         Self(must_run.then_some(process.pid))
     }

@@ -59,6 +59,10 @@ pub fn supervise(session: &Arc<Session>, continued: Continued) -> Result<()> {
     match exit {
         Some(status) if status.code().is_none() => Err(Problem::new(format!("gdb died ({status})"))
             .hint("its breakpoints were taken out of the target; try again, or use another gdb with `--toolkit`")),
+        Some(_) if !supervisor.has_attached && session.captured.is_some() => {
+            Err(Problem::new(format!("gdb could not read {}", session.site.description))
+                .hint("its own message is above"))
+        }
         Some(_) if !supervisor.has_attached => {
             Err(Problem::new(format!("gdb could not attach to {} in {}", session.process, session.site.description))
                 .hint("its own message is above; gdbside needs gdb 12 or newer"))

@@ -29,9 +29,13 @@ fn prefix(agent: i32) -> String {
     format!("gdbside-{agent}-")
 }
 
+pub fn own_prefix() -> String {
+    prefix(std::process::id() as i32)
+}
+
 /// The guardian calls this once the agent has ended, however it did.
 pub fn remove_workspaces_of(agent: i32) {
-    for entry in std::fs::read_dir("/tmp").into_iter().flatten().flatten() {
+    for entry in ["/tmp".into(), std::env::temp_dir()].iter().flat_map(std::fs::read_dir).flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(&prefix(agent)) {
             let _ = std::fs::remove_dir_all(entry.path());
         }
@@ -44,10 +48,7 @@ impl Workspace {
             std::fs::create_dir_all("/tmp")?;
             // Not TMPDIR: gdb's commands cannot quote every path.
             let private = Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new()
-                .prefix(&prefix(std::process::id() as i32))
-                .permissions(private)
-                .tempdir_in("/tmp")?;
+            let folder = tempfile::Builder::new().prefix(&own_prefix()).permissions(private).tempdir_in("/tmp")?;
             let root = Root::new(folder.path())?;
             [HOME, WRITTEN, DEBUG_FILES, SOURCES, MIRROR].into_iter().try_for_each(|name| root.create_folders(name))?;
             std::io::Result::Ok(Self { folder, root })

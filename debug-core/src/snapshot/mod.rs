@@ -6,6 +6,7 @@
 
 mod capture;
 mod follow;
+mod held;
 mod jit;
 mod look;
 mod memory;
@@ -24,10 +25,13 @@ use nix::errno::Errno;
 
 pub use self::capture::Subject;
 use self::capture::{Copy, Outcome};
+pub use self::held::caller_outside;
 pub use self::look::{Call, Look, kernel_function};
-pub use self::names::Names;
+pub use self::memory::Memory;
+pub use self::names::{Names, SIGNAL_FRAME};
 use self::python::{Python, PythonStack};
 pub use self::space::{AddressSpace, Binaries};
+pub use self::stop::restart_interrupted_call;
 use self::unwind::{Unwinder, Walk};
 use crate::stacks::State;
 use crate::target::threads;
@@ -76,6 +80,14 @@ impl Trace {
 impl Snapshot {
     /// Reads the threads that sleep, and touches none. [`Snapshot::stop_the_rest`] completes it.
     pub fn of_sleeping(pid: i32, binaries: &Arc<Binaries>) -> io::Result<Self> {
+        Self::of_each(pid, binaries, Captured::sleeping)
+    }
+
+    fn of_each(
+        pid: i32,
+        binaries: &Arc<Binaries>,
+        capture: impl Fn(&Subject, &mut Unwinder, Look) -> Captured,
+    ) -> io::Result<Self> {
         let looks: Vec<Look> = threads(pid).into_iter().filter_map(|tid| Look::at(pid, tid)).collect();
         let live = looks.iter().find(|look| look.state != State::Dead).ok_or(io::ErrorKind::NotFound)?;
         let space = AddressSpace::read(live.tid, binaries)?;
@@ -86,12 +98,7 @@ impl Snapshot {
         let subject = Arc::new(Subject { pid, space, python });
 
         let mut unwinder = Unwinder::new(&subject.space);
-        let capture = |mut look| {
-            let (call, copy) = subject.copy_sleeping(&mut look).unzip();
-            let trace = copy.map(|copy| Trace::unwind(&mut unwinder, copy)).unwrap_or_default();
-            Captured { look, call, trace, refusal: None, stops: 0 }
-        };
-        let threads = looks.into_iter().map(capture).collect();
+        let threads = looks.into_iter().map(|look| capture(&subject, &mut unwinder, look)).collect();
         Ok(Self { threads, subject, pause: Duration::ZERO, unknown_python })
     }
 
@@ -163,6 +170,12 @@ impl Captured {
         // A stop of ours counts as one sleep, and going back into the call as another.
         let own = if self.stops == 0 { 0 } else { self.stops + 1 };
         Look::at(pid, self.look.tid).is_none_or(|now| now.sleeps > self.look.sleeps + own)
+    }
+
+    fn sleeping(subject: &Subject, unwinder: &mut Unwinder, mut look: Look) -> Self {
+        let (call, copy) = subject.copy_sleeping(&mut look).unzip();
+        let trace = copy.map(|copy| Trace::unwind(unwinder, copy)).unwrap_or_default();
+        Self { look, call, trace, refusal: None, stops: 0 }
     }
 
     fn wants_a_stop(&self) -> bool {

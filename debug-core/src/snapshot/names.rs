@@ -12,6 +12,9 @@ use crate::parallel::in_parallel;
 use crate::stacks::{Frame, Origin};
 use crate::symbols::{Binary, DebugFiles, Place};
 
+/// The name of the frame between a signal handler and the code that it interrupted.
+pub const SIGNAL_FRAME: &str = "<signal handler called>";
+
 /// A binary, by its identity.
 type Key = usize;
 
@@ -85,7 +88,7 @@ impl Names {
                 frames.extend(python(&run.positions));
             }
             match named {
-                _ if step.is_signal_frame => frames.push(marker("<signal handler called>".into(), Origin::Marker)),
+                _ if step.is_signal_frame => frames.push(marker(SIGNAL_FRAME.into(), Origin::Marker)),
                 Some(named) => frames.extend(named.iter().cloned()),
                 None => frames.push(Arc::new(frame(Place::default(), None, step.address, Origin::Native))),
             }

@@ -16,5 +16,6 @@ mod wire;
 pub use self::findings::{Finding, Seen, findings, numbers};
 pub use self::frame::{Frame, Origin};
 pub use self::outline::Outline;
+pub(crate) use self::outline::own_frame;
 pub use self::report::*;
-pub(crate) use self::task::run;
+pub(crate) use self::task::{prepare_to_read, report, report_of_held, require_readable, run, send};

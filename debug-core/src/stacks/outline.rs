@@ -36,7 +36,7 @@ impl Thread {
     }
 }
 
-pub(super) fn own_frame(frames: &[Arc<Frame>]) -> Option<usize> {
+pub fn own_frame(frames: &[Arc<Frame>]) -> Option<usize> {
     let with_line = frames.iter().position(|frame| frame.line.is_some() && frame.is_own());
     with_line.or_else(|| frames.iter().position(|frame| frame.is_own()))
 }

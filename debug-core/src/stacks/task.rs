@@ -1,5 +1,6 @@
 //! The agent's side: snapshots every process, and only then names the frames and works out what each thread waits for.
 
+use std::borrow::Borrow;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::sync::Arc;
@@ -25,6 +26,11 @@ use crate::{Problem, Result};
 
 /// Sends the encoded [`Report`] as output.
 pub fn run(client: &Client, site: &Site, request: &StacksRequest) -> Result<()> {
+    prepare_to_read(client);
+    report(client, site, request).map(|report| send(client, &report))
+}
+
+pub fn prepare_to_read(client: &Client) {
     // Reading a process can block in the kernel for good, as when its memory is a file on a server that is gone.
     client.when_finishing(|| {
         std::thread::spawn(|| {
@@ -34,36 +40,58 @@ pub fn run(client: &Client, site: &Site, request: &StacksRequest) -> Result<()> 
     });
     // Each process takes two descriptors until the end.
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+}
 
-    let bytes = Bytes::from(report(client, site, request)?.encode());
+pub fn send(client: &Client, report: &Report) {
+    let bytes = Bytes::from(report.encode());
     for chunk in bytes.chunks(CHUNK_BYTES) {
         client.send(ToClient::Output(Channel::Stdout, bytes.slice_ref(chunk)));
     }
-    Ok(())
 }
 
-fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<Report> {
+pub fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<Report> {
     let all = processes(site);
     let mut taken = take_all(client, site, &all, request.process.as_deref())?;
     let samples =
         Samples::take(&mut taken.iter_mut().map(|it| &mut it.snapshot).collect::<Vec<_>>(), request.samples, client);
     tracing::debug!("captured");
+    Ok(describe(client, request, &all, &taken, &samples))
+}
 
+/// The report of one process, whose threads the caller holds.
+pub fn report_of_held(
+    client: &Client,
+    site: &Site,
+    request: &StacksRequest,
+    process: &Process,
+    snapshot: &Snapshot,
+) -> Report {
+    let taken = Taken { process, futexes: Futexes::read(snapshot), snapshot };
+    describe(client, request, &processes(site), &[taken], &Samples::default())
+}
+
+fn describe(
+    client: &Client,
+    request: &StacksRequest,
+    all: &[Process],
+    taken: &[Taken<impl Borrow<Snapshot>>],
+    samples: &Samples,
+) -> Report {
     let fetch = |wanted, file: &mut dyn Write| Ok(request.with_debug_files && client.fetch(wanted, file)?);
     let files = DebugFiles(&fetch);
     let later = |thread: &Captured| samples.traces.get(&thread.look.tid).into_iter().flatten();
-    let traces = taken.iter().flat_map(|Taken { snapshot, .. }| {
+    let snapshots: Vec<&Snapshot> = taken.iter().map(|taken| taken.snapshot.borrow()).collect();
+    let traces = snapshots.iter().flat_map(|snapshot| {
         let traces = snapshot.threads.iter().flat_map(|thread| later(thread).chain([&thread.trace]));
         traces.map(|trace| (&*snapshot.subject, trace))
     });
     let names = Names::look_up(traces, &files, request.with_all_lines);
     tracing::debug!("named");
 
-    let snapshots: Vec<&Snapshot> = taken.iter().map(|taken| &taken.snapshot).collect();
-    let mut waits = Waits::new(&all, &snapshots, &files);
-    let mut peers = peers(&all);
+    let mut waits = Waits::new(all, &snapshots, &files);
+    let mut peers = peers(all);
     let mut report = Report::default();
-    for Taken { process, snapshot, futexes } in &taken {
+    for (Taken { process, futexes, .. }, snapshot) in taken.iter().zip(&snapshots) {
         let mut threads = Vec::new();
         for thread in &snapshot.threads {
             let frames = names.frames(&snapshot.subject, &thread.trace);
@@ -98,12 +126,12 @@ fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<Repor
             spaces.zip(&report.processes).flat_map(|(space, it)| it.threads.iter().map(move |it| (space, it)));
         report.excerpts = excerpts(threads, client);
     }
-    Ok(report)
+    report
 }
 
-struct Taken<'a> {
+struct Taken<'a, S = Snapshot> {
     process: &'a Process,
-    snapshot: Snapshot,
+    snapshot: S,
     futexes: Futexes,
 }
 
@@ -138,7 +166,7 @@ fn take_all<'a>(client: &Client, site: &Site, all: &'a [Process], wanted: Option
 
 /// `None` for a process that has ended meanwhile.
 fn take<'a>(site: &Site, process: &'a Process, binaries: &Arc<Binaries>) -> Option<Result<Taken<'a>>> {
-    if let Err(problem) = process.require_native().and_then(|()| require_64_bits(process)) {
+    if let Err(problem) = require_readable(process) {
         return Some(Err(problem.during(format!("cannot read {process} in {}", site.description))));
     }
     match Snapshot::of_sleeping(process.pid, binaries) {
@@ -157,7 +185,8 @@ fn take<'a>(site: &Site, process: &'a Process, binaries: &Arc<Binaries>) -> Opti
     }
 }
 
-fn require_64_bits(process: &Process) -> Result<()> {
+pub fn require_readable(process: &Process) -> Result<()> {
+    process.require_native()?;
     let mut start = [0; 5];
     let _ = File::open(format!("/proc/{}/exe", process.pid)).and_then(|mut file| file.read_exact(&mut start));
     match &start {

@@ -47,6 +47,19 @@ impl DebugFiles<'_> {
     }
 }
 
+impl Binary {
+    /// Whether the target has its debug information, and the other files that hold that, each with a path at which
+    /// gdb would look for it.
+    pub fn debug_files_in_target(&self) -> (bool, Vec<(PathBuf, Image)>) {
+        let files = DebugFiles(&|_, _| Ok(false));
+        let Some(debug) = files.find(self) else { return (false, Vec::new()) };
+        let by_link = || Some(self.path.with_file_name(text(self.image.elf()?.gnu_debuglink().ok()??.0)));
+        let place = |image: Image| Some((image.build_id().map(|id| by_id(&id)).or_else(by_link)?, image));
+        let separate = (!self.image.has_section(".debug_info")).then(|| debug.clone());
+        (true, separate.into_iter().chain(files.supplement(self, &debug)).filter_map(place).collect())
+    }
+}
+
 pub(super) fn in_target(binary: &Binary) -> Option<Image> {
     let id = binary.image.build_id();
     let same_id = |image: &Image| image.build_id() == id;

@@ -35,6 +35,11 @@ impl Tracee {
         }
     }
 
+    /// Gives up when a signal handler of ours runs.
+    pub fn wait_for_any() -> nix::Result<Option<Self>> {
+        Self::wait_with(-1, libc::__WNOTHREAD)
+    }
+
     pub fn poll_any() -> Option<Self> {
         Self::wait_with(-1, libc::WNOHANG | libc::__WNOTHREAD).ok()?
     }
@@ -73,11 +78,18 @@ impl Tracee {
 
     /// Lets it do what it would have done untraced.
     pub fn resume(self) {
+        match self.signal() {
+            Some(signal) if super::is_fatal_only_untraced(self.tid, signal) => self.detach(Some(signal)),
+            _ => self.pass_on(),
+        }
+    }
+
+    /// Lets it go on with its signal, and stays its tracer.
+    pub fn pass_on(self) {
         let is_job_control =
             self.event() == Some(libc::PTRACE_EVENT_STOP) && libc::WSTOPSIG(self.status) != libc::SIGTRAP;
         match self.signal() {
             _ if is_job_control => self.request(libc::PTRACE_LISTEN, None),
-            Some(signal) if super::is_fatal_only_untraced(self.tid, signal) => self.detach(Some(signal)),
             signal => self.request(libc::PTRACE_CONT, signal),
         }
     }

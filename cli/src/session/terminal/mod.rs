@@ -29,6 +29,8 @@ pub struct Terminal {
     filters: [Filter; 2],
     is_full_screen: bool,
     is_mid_line: bool,
+    /// Stdout is for our own result, so all that is shown goes to stderr.
+    pub keeps_stdout: bool,
 }
 
 impl Terminal {
@@ -43,10 +45,11 @@ impl Terminal {
             filters,
             is_full_screen: false,
             is_mid_line: false,
+            keeps_stdout: false,
         }
     }
 
-    fn end_line(&mut self) {
+    pub fn end_line(&mut self) {
         if std::mem::take(&mut self.is_mid_line) {
             let _ = write(io::stderr(), b"\r\n");
         }
@@ -124,7 +127,7 @@ impl FrontEnd for Terminal {
 
     /// A pipe or a file gets the bytes as they are.
     fn show(&mut self, source: Source, channel: Channel, bytes: &[u8]) -> io::Result<()> {
-        match channel {
+        match if self.keeps_stdout { Channel::Stderr } else { channel } {
             Channel::Stdout if io::stdout().is_terminal() => write(io::stdout(), &self.filtered(source, bytes)),
             Channel::Stderr if io::stderr().is_terminal() => write(io::stderr(), &self.filtered(source, bytes)),
             Channel::Stdout => write(io::stdout(), bytes),

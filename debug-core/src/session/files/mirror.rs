@@ -37,7 +37,7 @@ fn link(session: &Session, path: &Path) -> io::Result<bool> {
     let _ = if is_folder {
         workspace.root.create_folders(below(&real))
     } else {
-        workspace.root.link(below(&real), Path::new(&format!("/proc/{}/root{}", session.process.pid, real.display())))
+        workspace.root.link(below(&real), &session.root_path().join(real.strip_prefix("/").unwrap_or(&real)))
     };
     let named = target.real_path(parent)?.join(path.file_name().unwrap_or_default());
     if named != real && path.file_name().is_some() {

@@ -78,7 +78,7 @@ end
     }
     // A library that was loaded by a relative path is looked for here.
     let folder = std::fs::read_link(format!("/proc/{}/cwd", session.process.pid)).unwrap_or_default();
-    if let Some(folder) = plain(&folder) {
+    if let Some(folder) = plain(session.captured.as_ref().map_or(&folder, |captured| &captured.folder)) {
         text += &format!("set solib-search-path {root}{folder}\n");
     }
     if let Some(printers) = toolkit.folder.as_deref().map(|folder| Path::join(folder, "share/printers")) {
@@ -101,6 +101,7 @@ fn replaced_commands(start: &Start) -> String {
             name,
             match start {
                 Start::Attach => refuse("This program was not started by gdbside. Use `gdbside run` for a fresh one."),
+                Start::Captured { .. } => refuse("A bundle is looked at, not run. Use `gdbside run` on its image."),
                 Start::Held { .. } => {
                     let arguments = refuse("The program's arguments are those that `gdbside run` was given.");
                     format!("if $argc\n{arguments}\nelse\n{}\nquit\nend", Marker::Restart(run_to).command())
@@ -110,6 +111,7 @@ fn replaced_commands(start: &Start) -> String {
     }
     commands.push(match start {
         Start::Attach => ("kill", refuse("gdbside leaves an attached program running. Use `quit`.")),
+        Start::Captured { .. } => ("kill", refuse("Nothing runs in a bundle. Use `quit`.")),
         Start::Held { .. } => ("kill", format!("{}\nquit", Marker::Kill.command())),
     });
     let definitions: String =

@@ -68,7 +68,10 @@ fn attach(session: &Session, only_stacks: bool) -> Vec<Planned> {
     if matches!(session.request.start, Start::Held { .. }) {
         commands.push("handle SIGCONT nostop noprint pass".into());
     }
-    commands.push(format!("with suppress-cli-notifications on -- attach {}", process.pid));
+    commands.push(match &session.captured {
+        Some(captured) => captured.load.clone(),
+        None => format!("with suppress-cli-notifications on -- attach {}", process.pid),
+    });
     commands.extend(["set $_gdbside_attached = 1".into(), Marker::Attached.command()]);
     let attach = Planned { step: Step::Own, commands, only_reads: true };
     vec![attach, Planned { only_reads: true, ..own("if $_isvoid($_gdbside_attached)\nquit\nend") }]
@@ -79,6 +82,12 @@ fn first_stop(session: &Session) -> Vec<Planned> {
     // If every breakpoint was refused, nothing would ever stop the program.
     let to_breakpoint = own("if !$_isvoid($bpnum)\ncontinue\nend");
     match request.start {
+        Start::Captured { .. } => session
+            .captured
+            .iter()
+            .flat_map(|captured| captured.select_frame())
+            .map(|commands| own(&commands))
+            .collect(),
         Start::Attach if !request.breakpoints.is_empty() => vec![to_breakpoint],
         Start::Attach if request.console == Console::Batch && !request.commands.is_empty() => vec![],
         Start::Attach | Start::Held { run_to: RunTo::FirstInstruction, .. } => vec![own("frame")],

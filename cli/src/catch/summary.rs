@@ -1,0 +1,94 @@
+//! The report of a capture: the stacks as `stacks` shows them, with the crash or the hang as their first finding.
+
+use std::time::Duration;
+
+use debug_core::bundle::Reason;
+use debug_core::protocol::{Crash, Ending};
+use debug_core::stacks::{Finding, Frame, Report, Seen, findings};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::stacks::{Detail, json, text};
+
+/// Source is shown around the innermost of the program's own frames, and one line of each of these many callers.
+const CALLERS: usize = 3;
+
+pub struct Summary {
+    /// With colour codes.
+    pub text: String,
+    pub json: String,
+}
+
+impl Summary {
+    pub fn new(stacks: &Report, reason: Reason, crash: Option<&Crash>, hang: Option<Duration>) -> Self {
+        let mut all = findings(stacks);
+        if let Some(crash) = crash {
+            // What the other threads wait for did not kill it, but a full /dev/shm may have.
+            all.retain(|finding| finding.kind == "shared-memory");
+            all.insert(0, crash_finding(stacks, crash));
+        } else if let Some(hang) = hang {
+            let message = format!("no progress for {}", humantime::format_duration(hang));
+            all.insert(0, Finding { kind: "hang", message, evidence: vec![], threads: vec![], queued: vec![] });
+        }
+
+        let mut bytes = Vec::new();
+        json::write(&mut bytes, stacks, &all, &[]);
+        let mut value: Value = serde_json::from_slice(&bytes).expect("it was just written");
+        value["reason"] = json!(reason);
+        value["crash"] = crash.map_or(Value::Null, |crash| {
+            let Crash { pid, tid, signal, code, address, cause, message, frame, ending } = crash;
+            json!({
+                "pid": pid, "tid": tid, "signal": signal_name(*signal), "signal_number": signal, "code": code,
+                "address": address.map(|address| format!("{address:#x}")), "cause": cause, "message": message,
+                "frame": frame, "status": ending.status(),
+            })
+        });
+        Self { text: text::render(stacks, &all, Detail::Brief), json: format!("{value:#}\n") }
+    }
+}
+
+fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
+}
+
+fn crash_finding<'a>(stacks: &'a Report, crash: &Crash) -> Finding<'a> {
+    let threads: Vec<Seen> = stacks.threads().into_iter().filter(|seen| seen.thread.tid == crash.tid).collect();
+    let name = threads.first().map_or("", |seen| &seen.process.name);
+    let message = format!("{} in `{name}` (pid {}): {}", signal_name(crash.signal), crash.pid, crash.cause);
+
+    let mut evidence = Vec::from_iter(crash.message.clone());
+    match crash.ending {
+        Ending::Exited(status) => evidence.push(format!("its handler then exited with status {status}")),
+        Ending::Signalled(last) if crash.frame > 0 => {
+            evidence.push(format!("its handler ran, and the process then died of {}", signal_name(last.into())));
+        }
+        Ending::Signalled(last) if i32::from(last) != crash.signal => {
+            evidence
+                .push(format!("it lived through that, as a PID 1 does, and then died of {}", signal_name(last.into())));
+        }
+        Ending::Signalled(_) => {}
+    }
+    let frames = threads.first().and_then(|seen| seen.thread.frames.get(crash.frame..)).unwrap_or_default();
+    let mut own: Vec<&Frame> =
+        frames.iter().map(AsRef::as_ref).filter(|it: &&Frame| it.is_own() && it.line.is_some()).collect();
+    own.dedup();
+    for (depth, frame) in own.into_iter().take(1 + CALLERS).enumerate() {
+        evidence.push(format!("{} {frame}", if depth == 0 { "in" } else { "called from" }));
+        evidence.extend(source(stacks, frame, depth == 0));
+    }
+    Finding { kind: "crash", message, evidence, threads, queued: Vec::new() }
+}
+
+fn source(stacks: &Report, frame: &Frame, with_context: bool) -> Vec<String> {
+    let excerpt =
+        stacks.excerpts.iter().find(|it| Some(&it.file) == frame.file.as_ref() && Some(it.line) == frame.line);
+    let Some(excerpt) = excerpt else { return Vec::new() };
+    let lines = (u64::from(excerpt.first_line)..)
+        .zip(&excerpt.lines)
+        .map(|(number, text)| (number == u64::from(excerpt.line), number, text));
+    let show = |(is_current, number, text): (bool, u64, &String)| {
+        let line = format!("{} {number:>5} | {}", if is_current { ">" } else { " " }, text.replace('\t', "    "));
+        line.trim_end().to_owned()
+    };
+    lines.filter(|line| with_context || line.0).map(show).collect()
+}

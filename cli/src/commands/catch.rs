@@ -1,0 +1,92 @@
+//! `gdbside catch TARGET -o FILE` and `gdbside catch -o FILE --run IMAGE [COMMAND...]`
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{Args, Command, ValueHint};
+use debug_core::Result;
+use orchestrator::{Launch, Target};
+
+use crate::catch::Catcher;
+use crate::options::{DockerRunOptions, FileOptions, TargetOptions, duration};
+
+#[derive(Args)]
+#[command(override_usage = "gdbside catch [OPTIONS] TARGET -o FILE\n       \
+                            gdbside catch [OPTIONS] -o FILE --run IMAGE [COMMAND]...")]
+pub struct Catch {
+    /// A container, a service, a pod or pid/N; with --run, the image and then the program's own command line
+    #[arg(required = true, num_args = 1, value_name = "TARGET")]
+    words: Vec<String>,
+    /// Start the program, and watch it from its first instruction
+    #[arg(long, conflicts_with = "now")]
+    run: bool,
+    /// With --run, leave the container when gdbside ends
+    #[arg(long, requires = "run", conflicts_with = "rm")]
+    keep: bool,
+    #[command(flatten)]
+    options: CatchOptions,
+    #[command(flatten)]
+    place: TargetOptions,
+    #[command(flatten)]
+    container: DockerRunOptions,
+}
+
+#[derive(Args)]
+pub struct CatchOptions {
+    /// Write the bundle to this new file
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: PathBuf,
+    /// Also capture when the target has made no progress for this long, and leave it running
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub hang: Option<Duration>,
+    /// Capture at once, and leave the target running
+    #[arg(long, conflicts_with = "hang")]
+    pub now: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Capture only the processes with this name or pid
+    #[arg(long, value_name = "NAME|PID")]
+    pub process: Option<String>,
+    /// Stop watching after this long, with status 124
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Run the sidecar privileged, and with --run the program too
+    #[arg(long)]
+    pub privileged: bool,
+    #[command(flatten)]
+    pub files: FileOptions,
+}
+
+impl Catch {
+    /// Options may follow a target, but all that follows an image is the program's.
+    pub fn fit_parser(parser: Command, words: &[OsString]) -> Command {
+        if words.get(1).is_none_or(|word| word != "catch") {
+            return parser;
+        }
+        parser.mut_subcommand("catch", |catch| match words.iter().any(|word| word == "--run") {
+            true => catch.mut_arg("words", |words| words.num_args(1..).trailing_var_arg(true).requires("run")),
+            false => catch.mut_group("DockerRunOptions", |options| options.requires("run")),
+        })
+    }
+
+    pub async fn run(mut self) -> Result<u8> {
+        let name = self.words.remove(0);
+        if !self.run {
+            let usage =
+                |why| clap::Error::raw(ErrorKind::InvalidValue, format!("invalid target `{name}`: {why}\n")).exit();
+            let target: Target = name.parse().unwrap_or_else(usage);
+            let catcher = Catcher::new(&self.options)?;
+            return catcher.watch(&*self.place.resolve_one(&target).await?).await;
+        }
+        let catcher = Catcher::new(&self.options)?;
+        let (target, subject) = super::run::subject(name);
+        let runtime = self.place.runtime(&target).await?;
+        let is_interactive = self.container.interactive;
+        let launch =
+            Launch { subject, command: self.words, options: self.container.into(), terminal: None, keep: self.keep };
+        catcher.run(&*runtime, &launch, is_interactive).await
+    }
+}

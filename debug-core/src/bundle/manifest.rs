@@ -1,0 +1,81 @@
+//! `manifest.json`. Its keys are a promise to every later version: they may be added to, and never changed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Problem, Result};
+
+const FORMAT: &str = "gdbside-bundle";
+const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    format: String,
+    version: u64,
+    pub written_by: String,
+    /// RFC 3339.
+    pub created: String,
+    pub target: String,
+    pub reason: Reason,
+    /// How many entries follow the manifest, and the sum of their sizes.
+    pub entries: u64,
+    pub bytes: u64,
+    /// The one to look at first comes first.
+    pub processes: Vec<ProcessRecord>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Crash,
+    Hang,
+    Now,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProcessRecord {
+    pub pid: i32,
+    pub name: String,
+    pub arguments: Vec<String>,
+    /// The entry that holds its core.
+    pub core: String,
+    /// This and the other paths are the target's.
+    pub executable: String,
+    pub folder: String,
+    /// The stack pointer of the frame to show first, in the core's first thread.
+    pub frame: Option<u64>,
+    pub modules: Vec<ModuleRecord>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModuleRecord {
+    pub path: String,
+    /// In hexadecimal.
+    pub build_id: Option<String>,
+    /// Whether the target held its debug information.
+    pub has_debug_info: bool,
+}
+
+impl Manifest {
+    /// The counts are filled in as the bundle is written.
+    pub fn new(created: String, target: String, reason: Reason, processes: Vec<ProcessRecord>) -> Self {
+        let (format, written_by) = (FORMAT.into(), format!("gdbside {}", crate::protocol::VERSION));
+        Self { format, version: VERSION, written_by, created, target, reason, entries: 0, bytes: 0, processes }
+    }
+
+    /// The version is judged first, since a newer one may have any other keys.
+    pub(super) fn parse(text: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: String,
+            version: u64,
+        }
+        let head = serde_json::from_slice::<Head>(text).ok().filter(|head| head.format == FORMAT);
+        match head.ok_or_else(super::unpack::foreign)?.version {
+            newer if newer > VERSION => {
+                Err(Problem::new(format!("it is of version {newer}, and this gdbside reads up to version {VERSION}"))
+                    .hint("install a newer gdbside"))
+            }
+            _ => serde_json::from_slice(text).map_err(|error| super::unpack::damaged(format!("its manifest: {error}"))),
+        }
+    }
+}

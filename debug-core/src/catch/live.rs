@@ -1,0 +1,102 @@
+//! Captures a target that is to run on: its stacks, and a core of each of its programs.
+//!
+//! Memory is sent while the programs run. Each is then held only to send what has changed since.
+
+use std::time::Instant;
+
+use super::Catch;
+use super::contents::Contents;
+use super::core::{Copier, ThreadState};
+use super::outbox::Outbox;
+use super::tracer::{Tracer, release};
+use crate::bundle::{Part, ProcessRecord};
+use crate::protocol::CatchEvent;
+use crate::stacks::{self, Report};
+use crate::target::{self, Process, Refusal, Role};
+use crate::{Context, Problem, Result};
+
+/// Enough to tell a thread that spins from one at work.
+const SAMPLES: u32 = 3;
+
+/// The processes that count: those named, or else the real programs where there are any.
+pub fn chosen(catch: &Catch) -> Vec<Process> {
+    let mut all = target::processes(catch.site);
+    all.retain(|process| catch.wants(process));
+    if catch.request.process.is_none() && all.iter().any(|process| process.role() == Role::Program) {
+        all.retain(|process| process.role() == Role::Program);
+    }
+    all
+}
+
+pub fn capture(catch: &Catch) -> Result<()> {
+    catch.tell(CatchEvent::Begun);
+    let (outbox, mut contents, mut problems) = (Outbox::new(catch), Contents::default(), Vec::new());
+    let processes = chosen(catch);
+    let mut begun = Vec::new();
+    for process in &processes {
+        match begin(catch, &outbox, &mut contents, process) {
+            Ok((record, copier)) => begun.push((process, record, copier)),
+            Err(problem) => problems.push(problem),
+        }
+    }
+
+    let is_hang = !matches!(catch.request.trigger, crate::protocol::Trigger::Now);
+    let mut report =
+        stacks::report(catch.client, catch.site, &catch.stacks_request(if is_hang { SAMPLES } else { 1 }))?;
+    let culprit =
+        stacks::findings(&report).iter().find_map(|it| it.threads.first().map(|it| (it.process.pid, it.thread.tid)));
+    begun.sort_by_key(|(process, ..)| Some(process.pid) != culprit.map(|(pid, _)| pid));
+    let mut cores = Vec::new();
+    for (process, record, copier) in begun {
+        match finish(catch, process, copier, culprit.map(|(_, tid)| tid), &mut report) {
+            Ok(core) => cores.push((record, core)),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    if cores.is_empty() {
+        let ended = || Problem::new(format!("{} has ended", catch.site.description)).hint("start it, and try again");
+        return Err(problems.into_iter().next().unwrap_or_else(ended));
+    }
+    problems.into_iter().for_each(|problem| catch.client.note(problem.message));
+    contents.add_sources(&report);
+    let entries = contents.send(&outbox)?;
+    outbox.conclude(&report, None, cores, entries)
+}
+
+fn begin<'a>(
+    catch: &Catch,
+    outbox: &'a Outbox,
+    contents: &mut Contents,
+    process: &'a Process,
+) -> Result<(ProcessRecord, Copier<'a>)> {
+    stacks::require_readable(process).map_err(|problem| problem.during(catch.failed(process)))?;
+    // Once the first thread has exited, only the others show the process's memory.
+    let mut tids = target::threads(process.pid).into_iter();
+    let tid = tids.find(|tid| std::fs::read_link(format!("/proc/{tid}/exe")).is_ok()).unwrap_or(process.pid);
+    target::try_tracing(tid).map_err(|_| Refusal::of(process).problem(catch.site, process))?;
+    let record = contents.survey(catch, process, tid).with_context(|| catch.failed(process))?;
+    let mut copier = Copier::new(outbox, process, tid, contents.modules_of(&record))?;
+    copier.send_ahead()?;
+    Ok((record, copier))
+}
+
+fn finish(
+    catch: &Catch,
+    process: &Process,
+    mut copier: Copier,
+    first: Option<i32>,
+    report: &mut Report,
+) -> Result<Vec<Part>> {
+    let (core, pause) = Tracer::run(|tracer| {
+        tracer.adopt(process.pid).map_err(|_| Refusal::of(process).problem(catch.site, process))?;
+        let started = Instant::now();
+        let held = tracer.hold(process.pid, None);
+        let mut threads = ThreadState::of_all(process.pid, &held);
+        threads.sort_by_key(|thread| Some(thread.tid) != first);
+        let core = copier.finish(&threads, None);
+        held.into_iter().for_each(release);
+        core.map(|core| (core, started.elapsed()))
+    })?;
+    report.processes.iter_mut().filter(|it| it.pid == process.pid).for_each(|it| it.pause = pause);
+    Ok(core)
+}

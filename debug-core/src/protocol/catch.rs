@@ -1,0 +1,71 @@
+//! The messages of `catch`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Ending;
+use crate::bundle::{Entry, Piece, ProcessRecord};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CatchRequest {
+    pub trigger: Trigger,
+    /// Only the processes with this name or pid.
+    pub process: Option<String>,
+    /// Set for a program that waits in the holder: whether it outlives the client.
+    pub keeps_held: Option<bool>,
+    pub client_has_debug_files: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Trigger {
+    /// A crash, or this long without progress.
+    Failure {
+        hang: Option<Duration>,
+    },
+    Now,
+}
+
+/// Between `Begun` and `Captured`, the stacks arrive as output.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum CatchEvent {
+    /// From now on no crash is missed.
+    Watching {
+        processes: usize,
+    },
+    /// The target's first process is ending, and the agent may die with it.
+    Ending(Ending),
+    Begun,
+    /// About this many more bytes will come, counted before compression.
+    Expect(u64),
+    Piece(Piece),
+    /// The agent then asks for a receipt.
+    Captured(Box<Capture>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Capture {
+    pub crash: Option<Crash>,
+    /// The one to look at first comes first.
+    pub processes: Vec<ProcessRecord>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Crash {
+    pub pid: i32,
+    /// The thread in which the failure began, and the signal with which it did.
+    pub tid: i32,
+    pub signal: i32,
+    pub code: i32,
+    /// What a fault tried to reach.
+    pub address: Option<u64>,
+    /// Such as "stack overflow".
+    pub cause: String,
+    /// What the C library said before it aborted.
+    pub message: Option<String>,
+    /// Which of the thread's frames met the signal. Those before it are a handler's.
+    pub frame: usize,
+    /// How the process ends, which a handler may have changed.
+    pub ending: Ending,
+}
