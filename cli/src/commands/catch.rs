@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{Args, Command, ValueHint};
+use clap::{ArgAction, Args, Command, ValueHint};
 use debug_core::Result;
 use orchestrator::{Launch, Target};
 
@@ -68,7 +68,9 @@ impl Catch {
         }
         parser.mut_subcommand("catch", |catch| match words.iter().any(|word| word == "--run") {
             true => catch.mut_arg("words", |words| words.num_args(1..).trailing_var_arg(true).requires("run")),
-            false => catch.mut_group("DockerRunOptions", |options| options.requires("run")),
+            false => catch
+                .mut_arg("words", |words| words.action(ArgAction::Set))
+                .mut_group("DockerRunOptions", |it| it.requires("run")),
         })
     }
 

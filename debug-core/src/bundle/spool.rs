@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use nix::fcntl::{FallocateFlags, fallocate};
 use tar::{EntryType, Header};
 
+use super::unpack::{is_plain, shortest_way};
 use super::{BLOCK_BYTES, Compressor, Entry, Kind, MANIFEST, MAX_ENTRIES, Manifest, Part, Piece, blocks};
 
 /// The index is in memory, and the agent is not trusted to stop. This is 4 TiB in whole blocks.
@@ -139,9 +140,8 @@ fn header(entry: &Entry) -> io::Result<Vec<u8>> {
     header.set_mtime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
     let mut builder = tar::Builder::new(Vec::new());
     match &entry.kind {
-        Kind::Link(file) if super::unpack::is_plain(Path::new(file)) => {
-            let upwards = "../".repeat(Path::new(&entry.path).components().count().saturating_sub(1));
-            builder.append_link(&mut header, &entry.path, upwards + file)?;
+        Kind::Link(file) if is_plain(Path::new(file)) => {
+            builder.append_link(&mut header, &entry.path, shortest_way(entry.path.as_ref(), file.as_ref()))?;
         }
         Kind::Link(_) => return Err(invalid("a link that leads out of the bundle")),
         Kind::File(_) | Kind::Folder => builder.append_data(&mut header, &entry.path, io::empty())?,

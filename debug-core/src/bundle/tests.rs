@@ -145,14 +145,14 @@ proptest! {
     }
 
     #[test]
-    fn damage_is_refused_or_changes_nothing(at: prop::sample::Index, bit in 0..8, is_cut: bool) {
+    fn damage_is_refused_or_changes_nothing(at: prop::sample::Index, bit in 0..8u8, is_cut: bool) {
         let mut bundle = sample();
         // The last frame holds only the tar's end mark.
         let at = at.index(bundle.len() - 32);
         if is_cut {
             bundle.truncate(at);
         } else {
-            bundle[at] ^= 1 << bit;
+            bundle[at] ^= 1u8 << bit;
         }
         if let (Ok(summary), folder) = open(&bundle) {
             prop_assert!(!is_cut && summary.report_text == b"it crashed");

@@ -145,8 +145,7 @@ fn link(root: &Root, path: &Path, file: &Path) -> Result<()> {
     if root.open(file).is_err() {
         return Err(damaged(format!("its link `{}` leads to no file", path.display())));
     }
-    let upwards: PathBuf = path.components().skip(1).map(|_| Component::ParentDir).collect();
-    root.link(path, &upwards.join(file)).map_err(|error| unwritten(path, &error))
+    root.link(path, &shortest_way(path, file)).map_err(|error| unwritten(path, &error))
 }
 
 fn unwritten(path: &Path, error: &io::Error) -> Problem {
@@ -161,6 +160,13 @@ fn unwritten(path: &Path, error: &io::Error) -> Problem {
 
 pub(super) fn is_plain(path: &Path) -> bool {
     path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_)))
+}
+
+/// What a link must say to lead to a file. It climbs no higher than it has to, so it holds with the sysroot as root.
+pub(super) fn shortest_way(link: &Path, file: &Path) -> PathBuf {
+    let folder = link.parent().unwrap_or(link);
+    let shared = folder.components().zip(file.components()).take_while(|(one, other)| one == other).count();
+    folder.components().skip(shared).map(|_| Component::ParentDir).chain(file.components().skip(shared)).collect()
 }
 
 /// Where in the archive a link leads.
