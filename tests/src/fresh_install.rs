@@ -17,7 +17,7 @@ impl FreshInstall {
     pub fn create() -> Self {
         let folder = tempfile::tempdir().expect("create a folder");
         // Another process writes them: a file open for writing here could leak into a fork, and then not be executed.
-        let script = r#"for file; do copy=${file##*/}; cp "$file" "$copy"; pwd >>"$copy"; done"#;
+        let script = r#"cp "$1" gdbside; cp "$2" gdb; pwd >>gdbside; pwd >>gdb"#;
         let programs = [Gdbside::executable(), which::which("gdb").expect("find gdb")];
         run(Command::new("sh").args(["-ec", script, "sh"]).args(programs).current_dir(&folder)).succeeds();
         Self { folder }
