@@ -1,7 +1,7 @@
 //! The debugger reads the files that the target uses, and no others.
 
 use gdbside_tests::fixtures::{assorted, debian_with_gdb, plugin, ticker};
-use gdbside_tests::{Container, Image, Outcome, Program, docker, needs, process, wait_until};
+use gdbside_tests::{Container, Image, ImageRecipe, Outcome, Program, docker, needs, process, wait_until};
 
 use super::{TICK_SOURCE, attach, running_quirky, running_ticker};
 
@@ -15,13 +15,21 @@ fn toolkit_with_decoys() -> Image {
 
 /// Has `quirky load` load its plugin during a session that waits for a function of it.
 fn stop_in_plugin(target: &Container, options: &[&str]) -> Outcome {
-    let mut session = attach(target, options).args(["-b", "plugin_twice"]).batch(&["p number", "bt"]).spawn();
+    let commands = ["next", "p number", "p plugin_calls", "bt"];
+    let mut session = attach(target, options).args(["-b", "plugin_twice"]).batch(&commands).spawn();
     session.expect_stderr("pending");
     let pid = target.pid();
     wait_until("the target to run under gdb", || process::tracer(pid).is_some() && !process::is_stopped(pid));
     docker(&["kill", "--signal", "USR1", target.name()]);
     let outcome = session.finish();
-    outcome.succeeds().stdout_has_in_order(&["return 2 * number;", "$1 = 21", "plugin_twice", "load_plugin", "main"]);
+    outcome.succeeds().stdout_has_in_order(&[
+        "return 2 * number;",
+        "$1 = 21",
+        "$2 = 7",
+        "plugin_twice",
+        "load_plugin",
+        "main",
+    ]);
     target.wait_for_log("plugin gave 42");
     outcome
 }
@@ -30,6 +38,25 @@ fn stop_in_plugin(target: &Container, options: &[&str]) -> Outcome {
 fn a_breakpoint_binds_in_a_library_that_is_loaded_later() {
     needs!(docker());
     stop_in_plugin(&running_quirky(&["load", "/app/plugin.so"]), &[]);
+}
+
+#[track_caller]
+fn assert_late_library_works(base: ImageRecipe, for_base: fn(Program) -> Program) {
+    let programs = [Program::fixture("quirky.c").flags(&["-ldl"]), plugin()];
+    let image = programs.into_iter().fold(base, |recipe, program| recipe.app(for_base(program).build())).build();
+    stop_in_plugin(&Container::start(&image, &[], &["/app/quirky", "load", "/app/plugin.so"]).ready("tick 1\n"), &[]);
+}
+
+#[test]
+fn a_library_that_is_loaded_later_is_right_on_glibc_2_17() {
+    needs!(docker(), conda("glibc-2.17"));
+    assert_late_library_works(Image::old_glibc(), Program::for_old_glibc);
+}
+
+#[test]
+fn a_library_that_is_loaded_later_is_right_on_musl() {
+    needs!(docker(), program("musl-gcc"));
+    assert_late_library_works(Image::musl(), Program::for_musl);
 }
 
 #[test]

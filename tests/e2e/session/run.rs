@@ -145,6 +145,16 @@ fn an_entrypoint_script_is_followed_to_the_child_that_the_command_or_process_nam
 }
 
 #[test]
+fn an_init_and_a_change_of_user_are_followed() {
+    needs!(docker(), program("setpriv"), program("tini"));
+    let entrypoint = r#"ENTRYPOINT ["tini", "--", "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups"]"#;
+    let image = assorted().host_program("tini").host_program("setpriv").change(entrypoint).build();
+    let (mut command, container) = run_in(&image, TO_THE_END, &["/app/greeter"]);
+    command.run().succeeds().stdout_has_in_order(&["main (argc=1", "user 1000"]);
+    assert!(!container.exists());
+}
+
+#[test]
 fn an_entrypoint_script_can_ask_at_the_terminal_and_be_interrupted() {
     needs!(docker());
     let image = behind_script("printf 'Name? '; read name; exec /app/greeter \"$name\"");

@@ -95,6 +95,22 @@ fn the_client_is_killed_during_a_call_into_the_target() {
 }
 
 #[test]
+fn a_target_that_was_stopped_before_stays_so() {
+    needs!(docker());
+    let job = Job::start();
+    let pid = job.container.pid();
+    docker(&["kill", "--signal", "STOP", job.container.name()]);
+    wait_until("the stop", || process::is_stopped(pid));
+
+    attach(&job.container, &[]).batch(&["bt"]).run().succeeds().stdout_has("main");
+
+    wait_until("the sidecar to go", || job.container.sidecars().is_empty());
+    assert!(process::is_stopped(pid) && process::tracer(pid).is_none());
+    docker(&["kill", "--signal", "CONT", job.container.name()]);
+    job.assert_unharmed();
+}
+
+#[test]
 fn the_terminal_hangs_up() {
     needs!(docker());
     let job = Job::start();
