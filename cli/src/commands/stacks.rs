@@ -11,8 +11,8 @@ use debug_core::{Context, Result};
 use orchestrator::Target;
 
 use crate::files::Files;
-use crate::options::{FileOptions, TargetOptions};
-use crate::stacks::{Detail, Gathering, html, json, text};
+use crate::options::{FileOptions, SessionOptions, TargetOptions};
+use crate::stacks::{Detail, Gathered, Gathering, html, json, text};
 use crate::{report, status};
 
 #[derive(Args)]
@@ -41,6 +41,18 @@ pub struct Stacks {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<PathBuf>,
 
+    /// Add the running kernels and where their threads are. This attaches the GPU's debugger, which pauses for seconds
+    #[arg(long)]
+    gpu: bool,
+
+    /// With --gpu, use this debugger: oneapi, cuda, or an image that has one
+    #[arg(long, value_name = "NAME|IMAGE", requires = "gpu")]
+    toolkit: Option<String>,
+
+    /// With --gpu, also stop a GPU that drives a display
+    #[arg(long, requires = "gpu")]
+    freeze_display: bool,
+
     /// Give up on a target after this long
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::options::duration)]
     timeout: Duration,
@@ -63,11 +75,21 @@ impl Stacks {
             process: self.process,
             samples: self.samples,
             with_all_lines: self.full || self.json,
+            with_gpu: self.gpu,
             with_sources: self.html.is_some(),
             with_debug_files: files.has_debug_files(),
         };
         let gathering = Gathering { request, files, timeout: self.timeout, privileged: self.privileged };
-        let (stacks, failures) = gathering.run(&self.targets, &self.place).await?;
+        let mut gathered = gathering.run(&self.targets, &self.place).await?;
+        if self.gpu && !gathered.report.processes.is_empty() {
+            let (toolkit, freeze_display, privileged) = (self.toolkit, self.freeze_display, self.privileged);
+            let (files, timeout) = (self.files, Some(self.timeout));
+            let options = SessionOptions { files, timeout, toolkit, freeze_display, privileged, ..Default::default() };
+            if let Some(status) = gathered.add_kernels(&options).await {
+                return Ok(status);
+            }
+        }
+        let Gathered { report: stacks, failures, .. } = gathered;
         let findings = findings(&stacks);
         let detail = if self.full { Detail::Full } else { Detail::Brief };
 

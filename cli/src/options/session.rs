@@ -12,7 +12,7 @@ use orchestrator::{Engine, Supplies, Toolkit};
 use super::FileOptions;
 use crate::debuggers;
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Session options")]
 pub struct SessionOptions {
     /// Set a breakpoint, and run to the first that is hit

@@ -72,6 +72,12 @@ impl<'a> Session<'a> {
         self
     }
 
+    /// For a session that is there only to ask about the GPU.
+    pub fn only_on_the_gpu(mut self, listener: Box<dyn FrontEnd>) -> Self {
+        (self.terminal, self.grants.request.is_required) = (listener, true);
+        self
+    }
+
     pub async fn attach(mut self, instance: &dyn Instance) -> Result<u8> {
         let mut supplies = self.options.supplies(instance.engine()).await?;
         self.grants.for_attach(instance.engine());

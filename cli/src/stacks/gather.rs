@@ -11,8 +11,9 @@ use debug_core::{Problem, Result};
 use futures_util::{StreamExt, stream};
 use orchestrator::{Agent, Instance, Progress, Supplies, Target};
 
+use super::kernels;
 use crate::files::Files;
-use crate::options::TargetOptions;
+use crate::options::{SessionOptions, TargetOptions};
 use crate::report;
 
 const AT_ONCE: usize = 16;
@@ -32,8 +33,38 @@ pub struct Failure {
     pub timed_out: bool,
 }
 
+pub struct Gathered {
+    pub report: Report,
+    pub failures: Vec<Failure>,
+    instances: Vec<Arc<dyn Instance>>,
+}
+
+impl Gathered {
+    /// One process at a time, so that no more of a job is paused than need be. Returns an exit status if a signal
+    /// asks for the end.
+    pub async fn add_kernels(&mut self, options: &SessionOptions) -> Option<u8> {
+        if self.report.processes.iter().all(|process| process.gpu.is_none()) {
+            report::note("no process has an Intel or NVIDIA GPU open, so `--gpu` adds nothing");
+        }
+        for process in &mut self.report.processes {
+            let instance = self.instances.iter().find(|instance| instance.name() == process.target);
+            let Some((vendor, instance)) = process.gpu.zip(instance) else { continue };
+            match kernels::read(process, vendor, &**instance, options).await {
+                Ok(None) => {}
+                Ok(status) => return status,
+                Err(problem) => {
+                    let problem =
+                        problem.during(format!("cannot read the kernels of `{}` (pid {})", process.name, process.pid));
+                    self.failures.push(Failure { target: process.target.clone(), problem, timed_out: false });
+                }
+            }
+        }
+        None
+    }
+}
+
 impl Gathering {
-    pub async fn run(&self, targets: &[Target], place: &TargetOptions) -> Result<(Report, Vec<Failure>)> {
+    pub async fn run(&self, targets: &[Target], place: &TargetOptions) -> Result<Gathered> {
         let supplies = Supplies { agent: Arc::new(AgentPayload::new()?), toolkit: None, privileged: self.privileged };
         let (mut instances, mut failures) = (Vec::new(), Vec::new());
         let mut resolved =
@@ -60,6 +91,8 @@ impl Gathering {
         }
         results.sort_by_key(|(index, _)| *index);
 
+        drop((answers, meter));
+
         let mut all = Report::default();
         // `pid/N` takes in descendants, which may have been named too.
         let mut host_pids = HashSet::new();
@@ -73,7 +106,7 @@ impl Gathering {
                 Err(failure) => failures.push(failure),
             }
         }
-        Ok((all, failures))
+        Ok(Gathered { report: all, failures, instances })
     }
 
     async fn of_instance(&self, instance: &dyn Instance, supplies: &Supplies) -> Result<Report, Failure> {

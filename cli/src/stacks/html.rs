@@ -7,7 +7,7 @@ use base64::Engine;
 use debug_core::stacks::{Excerpt, Finding, Frame, Report, Seen};
 use sha2::{Digest, Sha256};
 
-use super::labels::{activity, heading, summary};
+use super::labels::{activity, heading, kernels, summary};
 use super::text::one_line;
 use super::tree::Branch;
 use super::{Detail, Failure};
@@ -35,6 +35,10 @@ pub fn render(report: &Report, findings: &[Finding], failures: &[Failure], detai
     }
     if findings.is_empty() {
         page.html += "<p class=calm>No findings.</p>";
+    }
+    for (heading, places) in kernels(report) {
+        let items: String = places.iter().map(|line| format!("<li>{}</li>", prose(line))).collect();
+        let _ = writeln!(page.html, "<h2>{}</h2><ul>{items}</ul>", prose(&heading));
     }
     page.html += "<h2>Stacks <small>outermost frame first; click a frame for its source</small></h2>\
                   <p id=nothing hidden>No frame or thread matches.</p>";

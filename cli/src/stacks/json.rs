@@ -1,6 +1,8 @@
 //! The JSON form. Its keys are a promise to scripts, so they are spelled out here and not derived from other types.
 
-use debug_core::stacks::{Finding, Frame, Origin, Party, ProcessStacks, Report, Seen, State, Thread, Usage, WaitKind};
+use debug_core::stacks::{
+    Finding, Frame, Kernel, KernelPlace, Origin, Party, ProcessStacks, Report, Seen, State, Thread, Usage, WaitKind,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -36,6 +38,14 @@ fn finding(finding: &Finding) -> Value {
     json!({"kind": kind, "message": message, "evidence": evidence, "threads": ids(threads), "queued": ids(queued)})
 }
 
+fn kernel(kernel: &Kernel) -> Value {
+    let place = |place: &KernelPlace| {
+        let frames: Vec<FrameForm> = place.frames.iter().map(FrameForm::new).collect();
+        json!({"threads": place.threads, "first": place.first, "frames": frames})
+    };
+    json!({"name": kernel.name, "launch": kernel.launch, "places": kernel.places.iter().map(place).collect::<Value>()})
+}
+
 #[derive(Serialize)]
 pub struct Process<'a> {
     target: &'a str,
@@ -47,6 +57,7 @@ pub struct Process<'a> {
     pause_ms: f64,
     shared_memory: Option<Usage>,
     threads: Vec<ThreadForm<'a>>,
+    kernels: Option<Vec<Value>>,
 }
 
 impl<'a> Process<'a> {
@@ -62,6 +73,7 @@ impl<'a> Process<'a> {
             pause_ms: process.pause.as_micros() as f64 / 1000.0,
             shared_memory: process.shared_memory,
             threads: process.threads.iter().map(ThreadForm::new).collect(),
+            kernels: process.kernels.as_ref().map(|kernels| kernels.iter().map(kernel).collect()),
         }
     }
 }

@@ -64,3 +64,18 @@ pub fn summary(report: &Report) -> String {
     };
     format!("{threads} in {}{of}; {pause}", counted(report.processes.len(), "process", "processes"))
 }
+
+/// For each kernel, a heading and the places of its threads.
+pub fn kernels(report: &Report) -> Vec<(String, Vec<String>)> {
+    let mut sections = Vec::new();
+    for process in Seen::grouped(report.threads(), Seen::process_id) {
+        let (Some(kernels), owner) = (&process[0].process.kernels, process[0].process_label()) else { continue };
+        if kernels.is_empty() {
+            sections.push((format!("no kernel of {owner} is running"), Vec::new()));
+        }
+        sections.extend(
+            kernels.iter().map(|it| (format!("kernel `{}` of {owner}: {}", it.name, it.launch), it.whereabouts())),
+        );
+    }
+    sections
+}

@@ -3,12 +3,13 @@
 mod gather;
 pub mod html;
 pub mod json;
+mod kernels;
 mod labels;
 mod merge;
 pub mod text;
 mod tree;
 
-pub use self::gather::{Failure, Gathering, MAX_REPORT_BYTES};
+pub use self::gather::{Failure, Gathered, Gathering, MAX_REPORT_BYTES};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use debug_core::stacks::{Finding, Report, Seen};
 
 use super::Detail;
-use super::labels::{activity, heading, summary};
+use super::labels::{activity, heading, kernels, summary};
 use super::merge::{Group, Line, groups};
 use crate::report::printable;
 
@@ -26,6 +26,11 @@ pub fn render(report: &Report, findings: &[Finding], detail: Detail) -> String {
     }
     if findings.is_empty() {
         text += "No findings.\n\n";
+    }
+    for (heading, places) in kernels(report) {
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}", one_line(&heading));
+        places.iter().for_each(|line| text += &format!("    {}\n", one_line(line)));
+        text.push('\n');
     }
     text + &stacks(report, findings, detail)
 }

@@ -36,6 +36,8 @@ pub struct GpuRequest {
     /// The user named the toolkit, so no other debugger is looked for.
     pub toolkit_is_chosen: bool,
     pub may_freeze_display: bool,
+    /// If the GPU cannot be debugged, the session fails and leaves the program untouched.
+    pub is_required: bool,
 }
 
 /// What the agent would need to reach the GPU. The program is still untouched.

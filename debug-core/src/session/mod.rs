@@ -77,6 +77,9 @@ pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<
     let continued = rescue::Continued::on_drop(&process, &request.start);
     let session = prepare(client, site, request, deadline, process)?;
     let gpu::Choice::Debug(gpu, lines) = gpu::choose(&session) else { return Ok(()) };
+    if gpu.is_none() && session.request.gpu.is_required {
+        return Err(crate::Problem::new(lines.join("; ")));
+    }
     lines.into_iter().for_each(|line| client.note(line));
     let session = Arc::new(Session { gpu, ..session });
     let _traces = gpu::Traces::of(&session);

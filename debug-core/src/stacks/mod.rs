@@ -5,6 +5,7 @@
 mod excerpts;
 mod findings;
 mod frame;
+mod kernel;
 mod outline;
 mod peers;
 mod report;
@@ -15,6 +16,7 @@ mod wire;
 
 pub use self::findings::{Finding, Seen, findings, numbers};
 pub use self::frame::{Frame, Origin};
+pub use self::kernel::{Kernel, KernelPlace};
 pub use self::outline::Outline;
 pub(crate) use self::outline::own_frame;
 pub use self::report::*;

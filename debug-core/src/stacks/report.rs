@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Frame;
+use super::{Frame, Kernel};
+use crate::protocol::Vendor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StacksRequest {
@@ -15,6 +16,7 @@ pub struct StacksRequest {
     pub samples: u32,
     /// Also for the C library and the Python interpreter, whose lines are slow to read and seldom of use.
     pub with_all_lines: bool,
+    pub with_gpu: bool,
     pub with_sources: bool,
     /// Whether the client has debug files to ask for.
     pub with_debug_files: bool,
@@ -41,6 +43,11 @@ pub struct ProcessStacks {
     pub pause: Duration,
     pub shared_memory: Option<Usage>,
     pub threads: Vec<Thread>,
+    /// Whose GPU it has open, if that was asked.
+    pub gpu: Option<Vendor>,
+    /// Set by the client, if it could ask that vendor's debugger.
+    #[serde(skip)]
+    pub kernels: Option<Vec<Kernel>>,
 }
 
 /// A process's place among those that should be doing the same.

@@ -16,9 +16,10 @@ use super::spin::Samples;
 use super::waits::{Futexes, Waits};
 use super::{ProcessStacks, Report, StacksRequest, State, Thread, Usage};
 use crate::agent::Client;
+use crate::gpu::{Survey, Viewpoint};
 use crate::parallel::in_parallel;
 use crate::protocol::link::CHUNK_BYTES;
-use crate::protocol::{Channel, Site, ToClient};
+use crate::protocol::{Channel, Site, ToClient, Vendor};
 use crate::snapshot::{Binaries, Captured, Names, Snapshot, kernel_function};
 use crate::symbols::DebugFiles;
 use crate::target::{Process, Refusal, choose, processes};
@@ -118,6 +119,8 @@ fn describe(
             pause: snapshot.pause,
             shared_memory: snapshot.subject.space.root.usage("/dev/shm").ok().map(|(size, used)| Usage { size, used }),
             threads,
+            gpu: request.with_gpu.then(|| open_gpu(process)).flatten(),
+            kernels: None,
         });
     }
     if request.with_sources {
@@ -193,6 +196,12 @@ pub fn require_readable(process: &Process) -> Result<()> {
         b"\x7fELF\x01" => Err(Problem::new("it is a 32-bit program").hint("use `gdbside attach` on it")),
         _ => Ok(()),
     }
+}
+
+fn open_gpu(process: &Process) -> Option<Vendor> {
+    let view = Viewpoint::of(process).ok()?;
+    let is_gpu = |node: &str| node.starts_with("/dev/dri/") || node.starts_with("/dev/nvidia");
+    view.open_devices.iter().any(|node| is_gpu(&node.to_string_lossy())).then(|| Survey::new(&view).vendor)?
 }
 
 fn remark(process: &Process, thread: &Captured) -> Option<String> {

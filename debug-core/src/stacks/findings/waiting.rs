@@ -35,6 +35,10 @@ pub fn find<'a>(threads: &[Seen<'a>], earlier: &[Finding]) -> Vec<Finding<'a>> {
         let others = others.filter_map(|other| by_id.get(&(first.process.target.as_str(), other.pid)));
         evidence.extend(others.map(|other| format!("{} is {}", other.label(), other.place())));
         if kind(&first) == Some("gpu") {
+            let kernels = first.process.kernels.iter().flatten();
+            evidence.extend(
+                kernels.filter_map(|it| Some(format!("kernel `{}` has {}", it.name, it.whereabouts().first()?))),
+            );
             evidence.extend(kernels_on_the_cpu(threads, &members));
         }
         Some(Finding::new(kind(&first)?, message, evidence, members))
