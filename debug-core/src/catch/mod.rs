@@ -82,6 +82,7 @@ impl Catch<'_> {
             process,
             samples,
             with_all_lines: false,
+            with_gpu: false,
             with_sources: true,
             with_debug_files: client_has_debug_files,
         }

@@ -40,7 +40,8 @@ const RUNTIMES: &str = "\
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/opt/intel/", "/usr/local/cuda"];
 const LIBRARY_SOURCES: [&str; 6] =
     ["/usr/include/", "/include/c++/", "/include/sycl/", "/rustc/", "sysdeps/", "/lib/gcc/"];
-const LIBRARY_FUNCTIONS: [&str; 7] = ["__", "_start", "pthread_", "std::", "core::", "alloc::", "sycl::"];
+const LIBRARY_FUNCTIONS: [&str; 8] =
+    ["libcudart_static", "__", "_start", "pthread_", "std::", "core::", "alloc::", "sycl::"];
 const PYTHON_RUNTIMES: [&str; 3] = ["-packages/torch/", "-packages/numpy/", "-packages/mpi4py/"];
 
 impl Frame {
@@ -104,7 +105,7 @@ impl Frame {
     /// Whether a host thread waits for a device in this call.
     pub(super) fn waits_for_gpu(&self) -> bool {
         let name = self.name();
-        let is_vendors = ["cu", "hip", "ze"]
+        let is_vendors = ["cu", "cuda", "hip", "ze"]
             .iter()
             .any(|start| name.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase)));
         let is_copy = name.contains("Memcpy") && !name.contains("Async");

@@ -3,6 +3,7 @@
 mod containers;
 mod findings;
 mod frames;
+mod gpu;
 mod output;
 mod python;
 mod ranks;

@@ -2,6 +2,8 @@
 
 mod cuda;
 mod intel;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::io;
@@ -39,11 +41,11 @@ pub async fn read(
     ));
     let commands = commands.iter().map(|&command| command.into()).collect();
     let options = SessionOptions { commands, batch: true, process: Some(pid.to_string()), ..options.clone() };
-    let (transcript, started) = (Transcript::default(), Instant::now());
+    let transcript = Transcript::default();
     let ending = Session::new(&options).only_on_the_gpu(Box::new(transcript.clone())).attach(instance).await?;
-    process.pause = process.pause.max(started.elapsed());
 
-    let Heard { output, errors } = transcript.0.take();
+    let Heard { output, errors, began } = transcript.0.take();
+    process.pause = process.pause.max(began.map(|began| began.elapsed()).unwrap_or_default());
     match ending {
         status::SUCCESS if !errors.contains("the GPU is not attached") => {
             process.kernels = Some(parse(&String::from_utf8_lossy(&output)));
@@ -67,6 +69,7 @@ pub async fn read(
 struct Heard {
     output: Vec<u8>,
     errors: String,
+    began: Option<Instant>,
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +97,8 @@ impl FrontEnd for Transcript {
         Ok(())
     }
 
-    /// They speak of breakpoints and sources, and a refusal comes as an error.
-    fn note(&mut self, _: &str) {}
+    /// The first comes just before the attach. None is shown: they speak of debugging, and a refusal is an error.
+    fn note(&mut self, _: &str) {
+        self.0.borrow_mut().began.get_or_insert_with(Instant::now);
+    }
 }
