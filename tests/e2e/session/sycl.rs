@@ -1,7 +1,7 @@
 //! The SYCL program, built by Intel's compiler and run on its CPU device, stops inside its kernel.
 
 use gdbside_tests::fixtures::{start_sycl, sycl_image};
-use gdbside_tests::{backtraces, gdbside, needs};
+use gdbside_tests::{Container, Image, Program, docker, gdbside, needs, wait_until};
 
 use super::{PROMPT, attach};
 
@@ -34,18 +34,24 @@ fn attach_stops_in_the_kernel() {
     target.assert_runs_on();
 }
 
+/// A batch of nothing but backtraces reads only the libraries that it needs. Any other command has it read them all.
 #[test]
-fn reading_symbols_lazily_changes_no_answer() {
+fn reading_symbols_lazily_changes_no_answer_even_in_a_kernel() {
     needs!(docker(), conda("oneapi"));
-    let target = start_sycl();
-    let questions = ["echo ==\\n", "thread apply all bt", "info address urQueueFinish", "echo ==\\n"];
-    let commands = [&questions[..], &["sharedlibrary"], &questions].concat();
-
-    let outcome = attach(&target, &[]).batch(&commands).run();
-
-    let [_, lazy, _, eager, _] = outcome.succeeds().stdout.split("==\n").collect::<Vec<_>>()[..] else {
-        panic!("expected two sets of answers\n{outcome}")
+    let program = Program::fixture("stacks/kernel.cpp").with_intel("icpx").flags(&["-fsycl"]).build();
+    let target = Container::start(&Image::oneapi().app(program).build(), &[], &["/app/kernel"]).ready("ready");
+    let stacks = |first: &[&str]| {
+        let outcome = attach(&target, first).batch(&["info threads", "thread apply all bt"]).run();
+        let lines = outcome.succeeds().stdout.lines().filter(|line| line.contains("(LWP ") || line.starts_with('#'));
+        lines.collect::<Vec<_>>().join("\n")
     };
-    assert_eq!(lazy, eager);
-    assert!(backtraces(lazy).iter().flatten().any(|function| function == "main"), "{outcome}");
+
+    // Both must see the same moment, and that must be one inside the kernel.
+    wait_until("the kernel to run", || gdbside(&["stacks", target.name()]).run().stdout.contains("wait_for_flag"));
+    docker(&["kill", "--signal", "STOP", target.name()]);
+
+    let eager = stacks(&["--ex", "echo"]);
+
+    assert!(eager.contains("wait_for_flag"), "{eager}");
+    assert_eq!(stacks(&[]), eager);
 }

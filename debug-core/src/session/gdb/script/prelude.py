@@ -29,19 +29,35 @@ def _gdbside_prelude() -> None:
                 answer = output(argument)
                 addresses = {int(digits, 16) for digits in re.findall(r"\b0x[0-9a-f]+", answer)}
                 needed = self.unread & {gdb.solib_name(address) or "" for address in addresses}
-                # Code that was compiled at run time is announced by a library, and nothing says by which.
-                if not needed and re.search(r" in \?\? \(\)\s*$", answer, re.M):
-                    needed = set(self.unread)
-                if not needed:
+                if self.unread and shows_generated_code(answer):
+                    self.attach_eagerly()
+                elif needed:
+                    self.read(needed)
+                else:
                     gdb.write(answer)
                     return
-                self.read(needed)
+
+        def attach_eagerly(self) -> None:
+            """gdb asks a JIT compiler for its code only as it attaches, and only if its library has been read."""
+            self.unread = set()
+            pid = gdb.selected_inferior().pid
+            for command in ("detach", "set auto-solib-add on", f"with suppress-cli-notifications on -- attach {pid}"):
+                output(command)
 
         def read(self, names: set[str]) -> None:
             if names and self.unread:
                 self.unread -= names
                 literals = (re.sub(r"([][.*^$\\])", r"\\\1", name) for name in names)
                 gdb.write(output("sharedlibrary " + r"\|".join(f"^{literal}$" for literal in literals)))
+
+    def shows_generated_code(stacks: str) -> bool:
+        nameless = [int(digits, 16) for digits in re.findall(r"(0x[0-9a-f]+) in \?\? \(\)\s*$", stacks, re.M)]
+        if not nameless:
+            return False
+        with open(f"/proc/{gdb.selected_inferior().pid}/maps", errors="replace") as maps:
+            # Executable, and either of no file or of one in memory.
+            ranges = re.findall(r"^(\w+)-(\w+) ..x. \S+ \S+ (?:0 .*|.*\(deleted\))$", maps.read(), re.M)
+        return any(int(start, 16) <= address < int(end, 16) for start, end in ranges for address in nameless)
 
     def is_always_needed(library: str) -> bool:
         """The C library names the threads, and a script can change how any frame is shown."""
