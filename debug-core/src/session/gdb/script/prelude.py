@@ -23,7 +23,7 @@ def _gdbside_prelude() -> None:
 
         def invoke(self, argument: str, from_tty: bool) -> None:
             if self.unread is None:
-                self.unread = set(re.findall(r" No +(\S.*)$", output("info sharedlibrary"), re.M))
+                self.unread = set(re.findall(r" No +(\S.*)$", output("info sharedlibrary"), re.MULTILINE))
                 self.read({name for name in self.unread if is_always_needed(name)})
             while True:
                 answer = output(argument)
@@ -51,12 +51,12 @@ def _gdbside_prelude() -> None:
                 gdb.write(output("sharedlibrary " + r"\|".join(f"^{literal}$" for literal in literals)))
 
     def shows_generated_code(stacks: str) -> bool:
-        nameless = [int(digits, 16) for digits in re.findall(r"(0x[0-9a-f]+) in \?\? \(\)\s*$", stacks, re.M)]
+        nameless = [int(digits, 16) for digits in re.findall(r"(0x[0-9a-f]+) in \?\? \(\)\s*$", stacks, re.MULTILINE)]
         if not nameless:
             return False
         with open(f"/proc/{gdb.selected_inferior().pid}/maps", errors="replace") as maps:
             # Executable, and either of no file or of one in memory.
-            ranges = re.findall(r"^(\w+)-(\w+) ..x. \S+ \S+ (?:0 .*|.*\(deleted\))$", maps.read(), re.M)
+            ranges = re.findall(r"^(\w+)-(\w+) ..x. \S+ \S+ (?:0 .*|.*\(deleted\))$", maps.read(), re.MULTILINE)
         return any(int(start, 16) <= address < int(end, 16) for start, end in ranges for address in nameless)
 
     def is_always_needed(library: str) -> bool:
@@ -69,7 +69,7 @@ def _gdbside_prelude() -> None:
         for place in (sysroot + folder + script[len(sysroot) :] for folder in folders):
             if os.path.isfile(place):
                 with open(place, "rb") as text:
-                    return re.search(rb"printer|filter|unwind|register", text.read(), re.I) is not None
+                    return re.search(rb"printer|filter|unwind|register", text.read(), re.IGNORECASE) is not None
         return False
 
     class Pipe(gdb.Command):
@@ -92,7 +92,9 @@ def _gdbside_prelude() -> None:
                 raise gdb.GdbError(str(error)) from None
             gdb.flush()
             # The shell is reached through an inherited descriptor.
-            shell = subprocess.run([os.environ["SHELL"], "-c", script], input=text.encode(), close_fds=False)
+            shell = subprocess.run(
+                [os.environ["SHELL"], "-c", script], input=text.encode(), close_fds=False, check=False
+            )
             gdb.set_convenience_variable("_shell_exitcode", shell.returncode)
 
     def report_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
@@ -105,7 +107,9 @@ def _gdbside_prelude() -> None:
     def report_history() -> None:
         """The client keeps the history, since gdb dies without warning when the program was PID 1."""
         nonlocal reported
-        lines = {int(number): line for number, line in re.findall(r"^ *(\d+)  (.*)$", output("show commands"), re.M)}
+        lines = {
+            int(number): line for number, line in re.findall(r"^ *(\d+)  (.*)$", output("show commands"), re.MULTILINE)
+        }
         for number, line in lines.items():
             if reported is not None and number > reported:
                 gdb.execute(f"with remote exec-file gdbside:history:{line.encode().hex()} -- echo")
@@ -134,7 +138,7 @@ def _gdbside_prelude() -> None:
     if not os.path.exists("/bin/sh"):
         Pipe("pipe", gdb.COMMAND_SUPPORT, gdb.COMPLETE_COMMAND)
     sys.unraisablehook = report_unraisable
-    gdb.events.before_prompt.connect(report_history)
+    gdb.events.before_prompt.connect(report_history)  # type: ignore[arg-type]
     gdb.events.cont.connect(report_before_running)
     gdb.pretty_printers.append(standard_printer)  # type: ignore[arg-type]
     gdb.set_convenience_variable("_gdbside_python", 1)
