@@ -1,7 +1,7 @@
 //! Notes, errors and progress, on stderr. They quote targets, so control characters are shown rather than obeyed.
 
 use std::io::{IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -10,6 +10,12 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use orchestrator::{Meter, Progress};
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static EDITOR: OnceLock<Box<dyn Progress>> = OnceLock::new();
+
+/// From now on notes and progress go to an editor, which shows no stderr.
+pub fn divert(editor: impl Progress + 'static) {
+    let _ = EDITOR.set(Box::new(editor));
+}
 
 /// `text` with every control character but the newline spelled out, and those that reorder text too.
 pub fn printable(text: &str) -> String {
@@ -36,7 +42,10 @@ fn labelled(label: &str, colour: AnsiColor, text: &str) {
 }
 
 pub fn note(text: &str) {
-    labelled("gdbside", AnsiColor::Cyan, text);
+    match EDITOR.get() {
+        Some(editor) => editor.note(text),
+        None => labelled("gdbside", AnsiColor::Cyan, text),
+    }
 }
 
 pub fn error(problem: &Problem) {
@@ -56,6 +65,9 @@ impl Progress for Stderr {
     }
 
     fn begin(&self, title: &str) -> Box<dyn Meter> {
+        if let Some(editor) = EDITOR.get() {
+            return editor.begin(title);
+        }
         if BARS.is_hidden() {
             note(title);
         }

@@ -41,6 +41,11 @@ pub trait Instance: Send + Sync {
     fn engine(&self) -> Option<&Engine> {
         None
     }
+
+    /// What it writes from now on, if that is logged. A slow reader does not hold it up.
+    async fn output(&self) -> Option<BoxStream<'static, (Channel, Bytes)>> {
+        None
+    }
 }
 
 /// What goes into a sidecar.

@@ -2,6 +2,7 @@
 
 mod completions;
 mod crashes;
+mod editors;
 mod harness;
 mod release;
 mod session;

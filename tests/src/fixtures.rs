@@ -45,6 +45,19 @@ pub fn plugin() -> Program {
     Program::fixture("plugin.c").shared_library("plugin.so")
 }
 
+/// `/app/shapes`, whose source says what it offers, as an image's command.
+pub fn shapes_image() -> Image {
+    Image::distroless().app(Program::fixture("shapes.cpp").build()).change(r#"CMD ["/app/shapes"]"#).build()
+}
+
+/// The path of a file of the repository, and the number of its first line that holds `text`.
+#[track_caller]
+pub fn line_of(file: &str, text: &str) -> (String, usize) {
+    let path = crate::repository().join(file);
+    let index = std::fs::read_to_string(&path).expect("read the source").lines().position(|line| line.contains(text));
+    (path.display().to_string(), index.expect("the text is in the source") + 1)
+}
+
 /// Debian with gdb installed: a `--toolkit`, and the image of the recipe. Needs `program("mmdebstrap")`.
 pub fn debian_with_gdb() -> ImageRecipe {
     Image::debian("bookworm", &["gdb"])

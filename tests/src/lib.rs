@@ -6,6 +6,7 @@
 mod backtrace;
 pub mod cache;
 mod container;
+pub mod dap;
 mod debug_files;
 mod engine;
 pub mod fixtures;

@@ -7,7 +7,7 @@ use orchestrator::Target;
 use crate::editor::mi::MiOptions;
 use crate::options::{SessionOptions, TargetOptions};
 use crate::session::Session;
-use crate::session::wire::SessionEnd;
+use crate::session::wire::{Follower, SessionEnd};
 
 #[derive(Args)]
 pub struct Attach {
@@ -27,8 +27,12 @@ impl Attach {
     }
 
     pub async fn debug(&self, tool: Option<SessionEnd>) -> Result<u8> {
+        let follower = Follower::of(tool.as_ref());
         let session = Session::new(&self.session).driven_by(tool);
         let instance = self.place.resolve_one(&self.target).await?;
-        session.attach(&*instance).await
+        tokio::select! {
+            status = session.attach(&*instance) => status,
+            never = follower.follow(&*instance) => match never {},
+        }
     }
 }

@@ -4,8 +4,10 @@ mod attach;
 mod catch;
 mod clean;
 mod completions;
+pub mod dap;
 mod demo;
 mod doctor;
+mod ide;
 mod image;
 mod manual;
 mod open;
@@ -40,6 +42,11 @@ pub enum Command {
     Catch(Box<Catch>),
     /// Debug a bundle, with no engine and no image
     Open(open::Open),
+    /// Set an editor up to debug a target
+    #[command(subcommand)]
+    Ide(ide::Ide),
+    /// Serve the Debug Adapter Protocol on stdin and stdout, for an editor
+    Dap(dap::Dap),
     /// Remove leftovers and packed toolkits
     Clean(clean::Clean),
     /// Print completions for a shell
@@ -59,13 +66,15 @@ impl Command {
     pub fn run(self, runtime: &LazyLock<Runtime>) -> Result<u8> {
         match self {
             Self::Demo(command) => runtime.block_on(command.run()),
-            Self::Run(command) => runtime.block_on(command.run()),
+            Self::Run(command) => runtime.block_on(command.run(None)),
             Self::Attach(command) => runtime.block_on(command.run()),
             Self::Stacks(command) => runtime.block_on(command.run()),
             Self::Doctor(command) => runtime.block_on(command.run()),
             Self::Image(command) => runtime.block_on(command.run()),
             Self::Catch(command) => runtime.block_on(command.run()),
             Self::Open(command) => runtime.block_on(command.run()),
+            Self::Ide(command) => command.run(),
+            Self::Dap(command) => runtime.block_on(command.run()),
             Self::Clean(command) => runtime.block_on(command.run()),
             Self::Janitor => {
                 runtime.block_on(orchestrator::janitor::serve());

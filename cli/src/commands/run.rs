@@ -8,6 +8,7 @@ use orchestrator::{ContainerOptions, Launch, Subject, Target};
 
 use crate::options::{DockerRunOptions, SessionOptions, TargetOptions};
 use crate::session::Session;
+use crate::session::wire::SessionEnd;
 
 const SOURCES: &str = "/sources";
 
@@ -28,14 +29,14 @@ pub struct Run {
     #[command(flatten)]
     place: TargetOptions,
     #[command(flatten)]
-    session: SessionOptions,
+    pub session: SessionOptions,
     #[command(flatten)]
     container: DockerRunOptions,
 }
 
 impl Run {
-    pub async fn run(mut self) -> Result<u8> {
-        let mut session = Session::new(&self.session);
+    pub async fn run(mut self, tool: Option<SessionEnd>) -> Result<u8> {
+        let mut session = Session::new(&self.session).driven_by(tool);
         session.offload = self.offload.map(|device| if device == "gpu" { Offload::Gpu } else { Offload::Cpu });
         session.all_in_one = self.all_in_one;
         let (target, subject) = subject(self.words.remove(0));

@@ -3,7 +3,7 @@
 //! No prefix has to be known. gdb takes any ending of a path for the whole, also in a library that is not loaded yet,
 //! and the way back is the user's file that ends most like the compiled path.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use debug_core::source::is_source;
@@ -44,31 +44,45 @@ impl Paths {
         self.found[compiled].clone()
     }
 
+    /// False if `compiled` is a namesake of `file` rather than the same.
+    pub fn could_be(&self, compiled: &str, file: &Path) -> bool {
+        closest(Path::new(compiled), &self.namesakes(file)).contains(&file)
+    }
+
     fn find(&self, compiled: &Path) -> Option<PathBuf> {
         let namesakes = self.namesakes(compiled);
         let closest = closest(compiled, &namesakes);
         // Among equals, the one with a breakpoint in it is the one that the user means.
         let named = closest.iter().find(|file| self.named.iter().any(|named| named == *file));
         let chosen = named.or(closest.first().filter(|_| closest.len() == 1));
-        chosen.map(|file| file.to_path_buf()).or_else(|| self.near_a_named_file(compiled))
-    }
-
-    /// Where git knows nothing, a project's other files are found from those that the editor has named.
-    fn near_a_named_file(&self, compiled: &Path) -> Option<PathBuf> {
-        is_source(compiled).then_some(())?;
-        let folders = || self.named.iter().flat_map(|named| named.ancestors().skip(1));
-        let names: Vec<_> = compiled.iter().filter(|name| *name != "/").collect();
-        let endings = (0..names.len()).map(|skipped| names[skipped..].iter().collect::<PathBuf>());
-        let mut files = endings.flat_map(|ending| folders().map(move |folder| folder.join(&ending)));
-        files.find(|file| file.is_file() && !closest(compiled, std::slice::from_ref(file)).is_empty())
+        chosen.map(|file| file.to_path_buf())
     }
 
     /// The editor may reach a file through a link, and its spelling is the one to keep.
     fn namesakes(&self, file: &Path) -> Vec<PathBuf> {
-        let named = self.named.iter().filter(|named| named.file_name() == file.file_name());
-        let real: Vec<PathBuf> = named.clone().filter_map(|named| named.canonicalize().ok()).collect();
-        let tracked = self.sources.namesakes(file).iter().filter(|tracked| !real.contains(tracked));
-        named.chain(tracked).cloned().collect()
+        let mut namesakes: Vec<PathBuf> =
+            self.named.iter().filter(|named| named.file_name() == file.file_name()).cloned().collect();
+        let mut seen: HashSet<PathBuf> = namesakes.iter().filter_map(|named| named.canonicalize().ok()).collect();
+        let tracked = self.sources.namesakes(file);
+        let others = if tracked.is_empty() { self.near_named_files(file) } else { tracked.into() };
+        namesakes.extend(others.into_iter().filter(|other| other.canonicalize().is_ok_and(|real| seen.insert(real))));
+        namesakes
+    }
+
+    /// Where git knows nothing, a project's other files are found in the folders above those that the editor named.
+    fn near_named_files(&self, file: &Path) -> Vec<PathBuf> {
+        let names: Vec<_> = file.iter().filter(|name| *name != "/" && is_source(file)).collect();
+        let endings: Vec<PathBuf> = (0..names.len()).map(|skipped| names[skipped..].iter().collect()).collect();
+        let project = std::env::current_dir().unwrap_or_default();
+        let mut files = Vec::new();
+        for (height, folder) in self.named.iter().flat_map(|named| named.ancestors().skip(1).enumerate()) {
+            // Far above the project, a name alone proves nothing.
+            let least = if height == 0 || folder.starts_with(&project) { 1 } else { 2 };
+            files.extend(
+                endings.iter().filter(|ending| ending.iter().count() >= least).map(|ending| folder.join(ending)),
+            );
+        }
+        files
     }
 }
 

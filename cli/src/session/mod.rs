@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use debug_core::Result;
-use debug_core::protocol::{Console, Ending, Offload, SessionRequest, Start, Task};
+use debug_core::protocol::{Console, Ending, Offload, RunTo, SessionRequest, Start, Task};
 use orchestrator::{Agent, Instance, Launch, Runtime, Supplies, Toolkit};
 use tokio::time::Instant;
 
@@ -120,7 +120,9 @@ impl<'a> Session<'a> {
         self.grants.for_run(runtime.engine(), &launch, self.offload);
         self.grants.request.toolkit_is_chosen |= self.all_in_one;
         let mut signals = self.terminal.signals()?;
-        let mut run_to = self.memory.first_stop();
+        // A tool sets its breakpoints first, and runs the program itself.
+        let is_driven = matches!(self.terminal.console(), Console::Mi(_));
+        let mut run_to = if is_driven { RunTo::FirstInstruction } else { self.memory.first_stop() };
         loop {
             launch.terminal = self.terminal.size();
             let starting = tokio::select! {

@@ -2,12 +2,15 @@
 //!
 //! Run both in one task. A tool that blocks on its own output then holds the session back, which bounds the queue.
 
+use std::convert::Infallible;
 use std::io;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use debug_core::Result;
 use debug_core::protocol::{Channel, Console, Ending, MI_INTERRUPT};
+use futures_util::StreamExt;
+use orchestrator::Instance;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
@@ -21,11 +24,13 @@ pub enum Heard {
     /// From gdb's stdout, with its newline.
     Line(Vec<u8>),
     /// gdb's stderr, or either stream of a program that was started for the session.
-    Output(Bytes),
+    Output(Channel, Bytes),
     Ended(Ending),
 }
 
 pub struct SessionEnd {
+    /// Whether the tool shows what an attached program writes.
+    pub wants_output: bool,
     version: u8,
     commands: UnboundedReceiver<Bytes>,
     heard: UnboundedSender<Heard>,
@@ -42,7 +47,8 @@ pub struct ToolEnd {
 /// `version` is MI's. Cancelling `hang_up` ends the session, whatever it is doing.
 pub fn open(version: u8, hang_up: CancellationToken) -> (ToolEnd, SessionEnd) {
     let ((command, commands), (say, heard)) = (unbounded_channel(), unbounded_channel());
-    let session = SessionEnd { version, commands, heard: say, hang_up: hang_up.clone(), line: Vec::new() };
+    let session =
+        SessionEnd { wants_output: false, version, commands, heard: say, hang_up: hang_up.clone(), line: Vec::new() };
     (ToolEnd { commands: command, heard, hang_up }, session)
 }
 
@@ -67,6 +73,26 @@ impl ToolEnd {
     }
 }
 
+/// Passes on the output of an attached program, for a tool that wants it.
+pub struct Follower(Option<UnboundedSender<Heard>>);
+
+impl Follower {
+    pub fn of(tool: Option<&SessionEnd>) -> Self {
+        Self(tool.filter(|tool| tool.wants_output).map(|tool| tool.heard.clone()))
+    }
+
+    pub async fn follow(self, instance: &dyn Instance) -> Infallible {
+        if let Some(heard) = self.0
+            && let Some(mut output) = instance.output().await
+        {
+            while let Some((channel, bytes)) = output.next().await {
+                let _ = heard.send(Heard::Output(channel, bytes));
+            }
+        }
+        std::future::pending().await
+    }
+}
+
 #[async_trait(?Send)]
 impl FrontEnd for SessionEnd {
     fn console(&self) -> Console {
@@ -80,7 +106,7 @@ impl FrontEnd for SessionEnd {
     fn show(&mut self, source: Source, channel: Channel, bytes: &[u8]) -> io::Result<()> {
         let say = |heard| self.heard.send(heard).map_err(|_| io::ErrorKind::BrokenPipe.into());
         if !matches!((source, channel), (Source::Debugger, Channel::Stdout)) {
-            return say(Heard::Output(Bytes::copy_from_slice(bytes)));
+            return say(Heard::Output(channel, Bytes::copy_from_slice(bytes)));
         }
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend(piece);

@@ -4,10 +4,14 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use bollard::models::{ContainerInspectResponse, ContainerState};
-use debug_core::protocol::Ending;
+use bollard::query_parameters::LogsOptions;
+use bytes::Bytes;
+use debug_core::protocol::{Channel, Ending};
 use debug_core::{Problem, Result};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 
-use super::attach::{EXIT_DELAY, Exit};
+use super::attach::{EXIT_DELAY, Exit, pieces};
 use super::engine::is_absent;
 use super::{Engine, inside, sidecar};
 use crate::{Agent, Instance, Supplies, Toolkit};
@@ -85,5 +89,10 @@ impl Instance for Container {
 
     async fn ending(&self) -> Option<Ending> {
         tokio::time::timeout(EXIT_DELAY, self.exit()).await.ok()?.ok()
+    }
+
+    async fn output(&self) -> Option<BoxStream<'static, (Channel, Bytes)>> {
+        let options = LogsOptions { follow: true, stdout: true, stderr: true, tail: "0".into(), ..Default::default() };
+        Some(pieces(self.engine.api.logs(&self.id, Some(options)).boxed()))
     }
 }

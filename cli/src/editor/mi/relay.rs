@@ -172,7 +172,7 @@ impl Relay {
                 let line = records::with_editors_paths(&line, &mut self.paths);
                 self.on_line(line);
             }
-            Heard::Output(bytes) => drop(io::stderr().write_all(&bytes)),
+            Heard::Output(_, bytes) => drop(io::stderr().write_all(&bytes)),
             Heard::Ended(_) if self.has_exited => {}
             Heard::Ended(ending) => self.write(&[records::exit(ending).as_bytes(), PROMPT].concat()),
         }
@@ -199,6 +199,8 @@ impl Relay {
                 // The session's own settings, and its way of speaking to the agent.
                 "cmd-param-changed" if !self.has_prompted || fields["param"] == "remote exec-file" => return,
                 "stopped" => return self.on_stop(line, fields["reason"].as_str().unwrap_or_default()),
+                // With a second interpreter, gdb says this twice of each thread that it finds.
+                "running" if !self.has_prompted && fields["thread-id"] != "all" => return,
                 "thread-group-added" => {}
                 _ => {
                     self.is_running |= class == "running";
@@ -206,7 +208,7 @@ impl Relay {
                         self.pauses = pause::Requests::listen(&self.target, pid.parse().unwrap_or_default());
                     }
                     if let Some(withheld) = self.withheld.as_mut().filter(|_| !self.has_prompted) {
-                        return withheld.extend(line.iter().filter(|_| class != "running"));
+                        return withheld.extend(line);
                     }
                 }
             },

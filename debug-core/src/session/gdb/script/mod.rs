@@ -74,6 +74,8 @@ impl Script {
         }
         if let Console::Mi(version) = session.request.console {
             arguments.push(format!("--interpreter=mi{version}"));
+            early.insert(1, source("log_points.py", include_str!("log_points.py"))?);
+            early.insert(1, source("summary.py", include_str!("summary.py"))?);
             early.push("set mi-async on".into());
         }
         arguments
