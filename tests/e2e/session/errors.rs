@@ -61,7 +61,7 @@ fn a_missing_folder_of_sources_or_symbols() {
 fn a_toolkit_with_no_gdb() {
     needs!(docker());
     let target = running_ticker();
-    attach(&target, &["--toolkit", ticker_image().name()]).batch(&[]).run().refuses("gdb", "gdb");
+    attach(&target, &["--toolkit", ticker_image().name()]).batch(&[]).run().refuses("gdb", "--toolkit");
     target.assert_runs_on();
 }
 

@@ -125,7 +125,8 @@ fn a_timeout_removes_the_container() {
     needs!(docker());
     let (mut command, container) = run(&[TO_THE_END, &["--timeout", "2s"]].concat(), &["/app/ticker"]);
     command.run().exits_with(124);
-    assert!(!container.exists());
+    // If the time runs out during the start, the removal comes just after the exit.
+    container.assert_removed();
 }
 
 #[test]
