@@ -5,8 +5,11 @@ Usage: vscode.py sycl|lanes FILE:LINE SCREENSHOT     `code-server` is on PATH, a
 
 import contextlib
 import json
+import os
 import re
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -35,15 +38,18 @@ def server() -> Iterator[str]:
     settings = Path.home() / ".local/share/code-server/User/settings.json"
     settings.parent.mkdir(parents=True, exist_ok=True)
     settings.write_text(json.dumps(SETTINGS))
+    # VS Code takes its environment from a login shell.
+    (Path.home() / ".profile").write_text(f"export PATH={shlex.quote(os.environ['PATH'])}\n")
     switches = ["telemetry", "update-check", "workspace-trust", "proxy"]
     command = ["env", "EXTENSIONS_GALLERY={}", "code-server", "--auth=none", "--bind-addr=127.0.0.1:0"]
     command += [f"--disable-{switch}" for switch in switches]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
             assert process.stdout is not None
             yield next(found[1] for line in process.stdout if (found := re.search(r"listening on (http\S+)", line)))
         finally:
-            process.terminate()
+            # Its extension host would outlive it, to wait for the browser's return.
+            os.killpg(process.pid, signal.SIGTERM)
 
 
 def choose(page: Page, text: str) -> None:
@@ -121,7 +127,8 @@ def lanes(page: Page, screenshot: str) -> None:
     page.locator(".quick-input-widget input[type=text]").fill("suspect")
     page.keyboard.press("Enter")
     expect(view.locator(".name").first).to_have_text("suspect")
-    run_command(page, "List GPU Commands")
+    page.locator(".pane-header", has_text="SIMD Lanes").hover()
+    page.get_by_role("button", name="List GPU Commands").last.click()
     choose(page, "info devices")
     expect(page.locator(".repl")).to_contain_text("0000:03:00.0")
     page.keyboard.press("Shift+F5")

@@ -33,6 +33,7 @@ class LaneView {
   #page;
   #files;
   #refreshes = 0;
+  #isShown = false;
 
   /** @param {vscode.Uri} extension */
   constructor(extension) {
@@ -41,6 +42,7 @@ class LaneView {
 
   /** @returns {vscode.DebugAdapterTracker} */
   createDebugAdapterTracker() {
+    this.#isShown = false;
     vscode.commands.executeCommand("setContext", "gdbside.hasLanes", false);
     return {
       onDidSendMessage: (message) => {
@@ -78,8 +80,13 @@ class LaneView {
       .then(undefined, () => undefined);
     if (own !== this.#refreshes) return;
     const threads = answer?.threads ?? [];
-    if (threads.length > 0) vscode.commands.executeCommand("setContext", "gdbside.hasLanes", true);
     this.#page?.postMessage({ threads, focus: vscode.debug.activeStackItem?.threadId });
+    if (threads.length > 0 && !this.#isShown) {
+      this.#isShown = true;
+      await vscode.commands.executeCommand("setContext", "gdbside.hasLanes", true);
+      // VS Code would add it collapsed.
+      await vscode.commands.executeCommand("gdbside.lanes.focus", { preserveFocus: true });
+    }
   }
 }
 

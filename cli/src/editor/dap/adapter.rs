@@ -9,7 +9,7 @@ use super::configuration::{Plan, Subject};
 use super::editor::Editor;
 use super::execution::Execution;
 use super::frames::Frames;
-use super::gdb::{Aim, Chatter, Event, Gdb, list};
+use super::gdb::{Aim, Chatter, Event, Gdb, list, text};
 use super::gpu::Gpu;
 use super::requests::{Request, Requests};
 use super::threads::Threads;
@@ -110,6 +110,11 @@ impl Adapter {
         match &*class {
             "running" => self.on_running(),
             "stopped" => self.on_stopped(&fields).await,
+            "error" => {
+                // gdb reports no stop for a run that has failed.
+                self.editor.alert(&Problem::new(text(&fields["msg"])));
+                self.on_stopped(&json!({"thread-id": self.execution.stopped_thread().to_string()})).await;
+            }
             "thread-created" | "thread-exited" => self.on_thread_change(&class, &fields),
             "thread-group-exited" if fields["id"] == "i1" => self.on_program_gone(),
             "breakpoint-modified" => self.on_breakpoint_changed(&fields["bkpt"]),

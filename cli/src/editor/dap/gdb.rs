@@ -21,6 +21,17 @@ pub struct Event {
     pub fields: Value,
 }
 
+impl Event {
+    /// An answer that nobody waits for is a second one: a command that said `^running` has failed after all.
+    fn of(record: Record) -> Option<Self> {
+        match record {
+            Record::Event { class, fields } => Some(Self { class, fields }),
+            Record::Result { token: Some(_), class, fields } if class == "error" => Some(Self { class, fields }),
+            _ => None,
+        }
+    }
+}
+
 /// How a command is aimed at a thread, a lane and a frame.
 #[derive(Clone, Default)]
 pub struct Aim {
@@ -139,8 +150,7 @@ impl Gdb {
                     self.has_resumed = class == "running";
                     return Ok(if class == "error" { Err(Problem::new(text(&fields["msg"]))) } else { Ok(fields) });
                 }
-                Record::Event { class, fields } => self.put_off(Event { class, fields }),
-                _ => {}
+                record => Event::of(record).into_iter().for_each(|event| self.put_off(event)),
             }
         }
     }
@@ -157,8 +167,8 @@ impl Gdb {
             if let Some(event) = self.backlog.pop_front() {
                 return Some(event);
             }
-            if let Record::Event { class, fields } = self.next_record().await? {
-                return Some(Event { class, fields });
+            if let Some(event) = Event::of(self.next_record().await?) {
+                return Some(event);
             }
         }
     }

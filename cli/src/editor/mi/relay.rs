@@ -45,8 +45,9 @@ pub struct Relay {
     is_running: bool,
     /// gdb always is. Unless the tool has asked for that, its commands wait while the program runs.
     is_async: bool,
-    /// The tool's token for a command that may be about to run the program.
-    blocking: Option<String>,
+    /// The tool's token for a command that may run the program, and whether that is still to be answered.
+    blocking_token: String,
+    is_blocked: bool,
     /// The signal that the tool believes is on its way.
     expected: Option<Signal>,
 }
@@ -78,7 +79,8 @@ impl Relay {
             has_exited: false,
             is_running: false,
             is_async: false,
-            blocking: None,
+            blocking_token: String::new(),
+            is_blocked: false,
             expected: None,
         };
         start.commands.iter().for_each(|command| relay.run_in_console(command));
@@ -127,7 +129,7 @@ impl Relay {
 
     fn send_queued(&mut self) {
         while self.has_prompted
-            && self.blocking.is_none()
+            && !self.is_blocked
             && let Some(line) = self.queue.pop_front()
         {
             let (token, command) = split_token(&line);
@@ -137,8 +139,10 @@ impl Relay {
             }
             let resumes = matches!(meaning, Meaning::Run | Meaning::Resume(_));
             let command = self.carry_out(meaning, command);
-            self.blocking = (resumes && !self.is_async).then(|| token.into());
-            self.gdb.send(format!("{}{command}\n", if self.blocking.is_some() { BLOCKING } else { token }));
+            if resumes && !self.is_async {
+                (self.is_blocked, self.blocking_token) = (true, token.into());
+            }
+            self.gdb.send(format!("{}{command}\n", if self.is_blocked { BLOCKING } else { token }));
         }
     }
 
@@ -188,8 +192,10 @@ impl Relay {
             }
             Some(Record::Result { class, .. }) => {
                 self.is_running |= class == "running";
-                if let Some(token) = self.blocking.take_if(|_| line.starts_with(BLOCKING.as_bytes())) {
-                    line.splice(..BLOCKING.len(), token.bytes());
+                if line.starts_with(BLOCKING.as_bytes()) {
+                    // A run that fails after all is answered a second time, and no stop follows.
+                    (self.is_blocked, self.is_running) = (false, class == "running");
+                    line.splice(..BLOCKING.len(), self.blocking_token.bytes());
                 }
             }
             Some(Record::Stream { kind, text }) if self.console.is_some() && self.console_commands > 0 => {

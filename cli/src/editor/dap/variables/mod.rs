@@ -58,7 +58,7 @@ impl Adapter {
         self.variables.members.clear();
     }
 
-    /// Only at a stop: a command during a step moves cuda-gdb's focus, and the step then never ends.
+    /// Call it at a stop, since a GPU's debugger may refuse commands while the program runs.
     pub fn delete_variable_objects(&mut self) {
         let roots = &mut self.variables.roots;
         if !roots.is_empty() {
