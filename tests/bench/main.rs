@@ -2,6 +2,7 @@
 //!
 //! Usage: `cargo bench --bench compare [-- FILTER...]` runs the cases whose name holds one of the filters.
 
+mod crashes;
 mod editors;
 mod measure;
 mod recipe;
@@ -16,7 +17,7 @@ use table::Table;
 /// A name to filter by, and a function that adds its rows. A case panics if an answer is wrong.
 type Case = (&'static str, fn(&mut Table));
 
-const TOPICS: &[&[Case]] = &[session::CASES, stacks::CASES, editors::CASES];
+const TOPICS: &[&[Case]] = &[session::CASES, stacks::CASES, crashes::CASES, editors::CASES];
 
 fn main() -> ExitCode {
     // cargo adds `--bench`.

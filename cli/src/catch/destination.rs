@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use debug_core::bundle::{Entry, Manifest, Piece, REPORT_JSON, REPORT_TEXT, SYSROOT, Spool};
+use debug_core::bundle::{Entry, GPU_STATE, Manifest, Piece, REPORT_JSON, REPORT_TEXT, SYSROOT, Spool};
 use debug_core::elf::BuildId;
 use debug_core::protocol::Wanted;
 use debug_core::{Problem, Result};
@@ -63,6 +63,9 @@ impl Destination {
         let plain = anstream::adapter::strip_str(&summary.text).to_string();
         let mut entries = vec![self.spool.add_file(REPORT_TEXT, plain.as_bytes())?];
         entries.push(self.spool.add_file(REPORT_JSON, summary.json.as_bytes())?);
+        if let Some(transcript) = &summary.gpu {
+            entries.push(self.spool.add_file(GPU_STATE, transcript.as_bytes())?);
+        }
         entries.extend(captured);
         // The user's debug files go in too, for whoever opens the bundle without them.
         let mut seen = HashSet::new();

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use debug_core::bundle::{Manifest, Reason};
+use debug_core::protocol::link::Lost;
 use debug_core::protocol::{Answer, Capture, CatchEvent, Channel, Ending, Input, Question, ToAgent, ToClient};
 use debug_core::stacks::Report;
 use debug_core::{Problem, Result};
@@ -18,7 +19,7 @@ use crate::stacks::MAX_REPORT_BYTES;
 #[derive(Default)]
 pub struct Outcome {
     pub problem: Option<Problem>,
-    /// The agent vanished without its last message.
+    /// The agent vanished without its last message, as it does when the target ends.
     pub is_lost: bool,
     pub has_begun: bool,
     pub has_crashed: bool,
@@ -82,7 +83,8 @@ impl<'a, 'options> Follower<'a, 'options> {
                         Err(problem) => return Outcome { problem: Some(problem), has_begun: false, ..self.outcome },
                     },
                     Err(lost) => {
-                        return Outcome { problem: Some(self.agent.explain(lost).await), is_lost: true, ..self.outcome };
+                        let is_lost = lost == Lost::Closed;
+                        return Outcome { problem: Some(self.agent.explain(lost).await), is_lost, ..self.outcome };
                     }
                 },
             }
@@ -145,10 +147,11 @@ impl<'a, 'options> Follower<'a, 'options> {
         let options = self.catcher.options;
         let reason = match crash {
             Some(_) => Reason::Crash,
+            None if options.gpu => Reason::Crash,
             None if options.now => Reason::Now,
             None => Reason::Hang,
         };
-        let summary = Summary::new(&stacks, reason, crash.as_ref(), options.hang);
+        let summary = Summary::new(&stacks, reason, crash.as_ref(), self.catcher.kernel_fault.as_ref(), options.hang);
         let created = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
         let manifest = Manifest::new(created, self.target.into(), reason, processes);
         let written = destination.write(manifest, &summary, entries, &self.catcher.files);

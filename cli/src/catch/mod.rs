@@ -2,6 +2,7 @@
 
 mod destination;
 mod follow;
+mod gpu;
 mod summary;
 
 use std::io::IsTerminal;
@@ -31,6 +32,7 @@ pub struct Catcher<'a> {
     terminal: Terminal,
     /// Whether our stdin is still being passed to the program.
     passes_input: bool,
+    kernel_fault: Option<gpu::KernelFault>,
 }
 
 impl<'a> Catcher<'a> {
@@ -46,13 +48,14 @@ impl<'a> Catcher<'a> {
             destination: Some(Destination::new(&options.output)?),
             terminal,
             passes_input: false,
+            kernel_fault: None,
         })
     }
 
     pub async fn watch(mut self, instance: &dyn Instance) -> Result<u8> {
         let mut agent = instance.start_agent(&self.supplies).await?;
         let mut signals = Signals::new()?;
-        agent.request(self.task(None));
+        agent.request(self.task(self.trigger(), None));
         let mut outcome = Follower::new(&mut self, &mut agent, instance.name(), None).run(&mut signals).await;
         agent.close().await;
         if outcome.is_lost && outcome.ending.is_none() {
@@ -72,7 +75,7 @@ impl<'a> Catcher<'a> {
         if !self.passes_input {
             program.give(Input::End);
         }
-        agent.request(self.task(Some(launch.keep)));
+        agent.request(self.task(self.trigger(), Some(launch.keep)));
         let instance = program.instance.clone();
         let mut outcome =
             Follower::new(&mut self, &mut agent, instance.name(), Some(&mut program)).run(&mut signals).await;
@@ -84,11 +87,14 @@ impl<'a> Catcher<'a> {
         self.status(outcome)
     }
 
-    fn task(&self, keeps_held: Option<bool>) -> Task {
-        let CatchOptions { now, hang, process, .. } = self.options;
+    fn trigger(&self) -> Trigger {
+        if self.options.now { Trigger::Now } else { Trigger::Failure { hang: self.options.hang } }
+    }
+
+    fn task(&self, trigger: Trigger, keeps_held: Option<bool>) -> Task {
         Task::Catch(CatchRequest {
-            trigger: if *now { Trigger::Now } else { Trigger::Failure { hang: *hang } },
-            process: process.clone(),
+            trigger,
+            process: self.options.process.clone(),
             keeps_held,
             client_has_debug_files: self.files.has_debug_files(),
         })

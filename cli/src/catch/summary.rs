@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use debug_core::bundle::Reason;
 use debug_core::protocol::{Crash, Ending};
-use debug_core::stacks::{Finding, Frame, Report, Seen, findings};
+use debug_core::stacks::{Excerpt, Finding, Frame, Report, Seen, findings};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use super::gpu::KernelFault;
 use crate::stacks::{Detail, json, text};
 
 /// Source is shown around the innermost of the program's own frames, and one line of each of these many callers.
@@ -17,15 +18,25 @@ pub struct Summary {
     /// With colour codes.
     pub text: String,
     pub json: String,
+    /// What a GPU's debugger said.
+    pub gpu: Option<String>,
 }
 
 impl Summary {
-    pub fn new(stacks: &Report, reason: Reason, crash: Option<&Crash>, hang: Option<Duration>) -> Self {
+    pub fn new(
+        stacks: &Report,
+        reason: Reason,
+        crash: Option<&Crash>,
+        kernel: Option<&KernelFault>,
+        hang: Option<Duration>,
+    ) -> Self {
         let mut all = findings(stacks);
         if let Some(crash) = crash {
             // What the other threads wait for did not kill it, but a full /dev/shm may have.
             all.retain(|finding| finding.kind == "shared-memory");
             all.insert(0, crash_finding(stacks, crash));
+        } else if let Some(kernel) = kernel {
+            all = vec![kernel_finding(kernel)];
         } else if let Some(hang) = hang {
             let message = format!("no progress for {}", humantime::format_duration(hang));
             all.insert(0, Finding { kind: "hang", message, evidence: vec![], threads: vec![], queued: vec![] });
@@ -43,7 +54,18 @@ impl Summary {
                 "frame": frame, "status": ending.status(),
             })
         });
-        Self { text: text::render(stacks, &all, Detail::Brief), json: format!("{value:#}\n") }
+        value["gpu_fault"] =
+            kernel.map_or(Value::Null, |KernelFault { signal, cause, thread, frames, variables, .. }| {
+                let frames = frames.iter().map(|it| json!({"function": it.name(), "file": it.file, "line": it.line}));
+                let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": value}));
+                let [frames, variables]: [Value; 2] = [frames.collect(), variables.collect()];
+                json!({"signal": signal, "cause": cause, "thread": thread, "frames": frames, "variables": variables})
+            });
+        Self {
+            gpu: kernel.map(|kernel| kernel.transcript.clone()),
+            text: text::render(stacks, &all, Detail::Brief),
+            json: format!("{value:#}\n"),
+        }
     }
 }
 
@@ -74,14 +96,30 @@ fn crash_finding<'a>(stacks: &'a Report, crash: &Crash) -> Finding<'a> {
     own.dedup();
     for (depth, frame) in own.into_iter().take(1 + CALLERS).enumerate() {
         evidence.push(format!("{} {frame}", if depth == 0 { "in" } else { "called from" }));
-        evidence.extend(source(stacks, frame, depth == 0));
+        evidence.extend(source(&stacks.excerpts, frame, depth == 0));
     }
     Finding { kind: "crash", message, evidence, threads, queued: Vec::new() }
 }
 
-fn source(stacks: &Report, frame: &Frame, with_context: bool) -> Vec<String> {
-    let excerpt =
-        stacks.excerpts.iter().find(|it| Some(&it.file) == frame.file.as_ref() && Some(it.line) == frame.line);
+fn kernel_finding<'a>(kernel: &KernelFault) -> Finding<'a> {
+    const MAX_VARIABLES: usize = 12;
+    const MAX_VALUE_CHARACTERS: usize = 100;
+    let KernelFault { signal, cause, thread, frames, excerpt, variables, .. } = kernel;
+    let mut evidence = Vec::new();
+    for (depth, frame) in frames.iter().take(1 + CALLERS).enumerate() {
+        evidence.push(format!("{} {frame}", if depth == 0 { "in" } else { "called from" }));
+        if depth == 0 {
+            evidence.extend(source(excerpt.as_slice(), frame, true));
+            let show = |(name, value): &(String, String)| format!("  {name} = {value:.MAX_VALUE_CHARACTERS$}");
+            evidence.extend(variables.iter().take(MAX_VARIABLES).map(show));
+        }
+    }
+    let message = format!("{signal} in {thread}: {cause}");
+    Finding { kind: "gpu-fault", message, evidence, threads: Vec::new(), queued: Vec::new() }
+}
+
+fn source(excerpts: &[Excerpt], frame: &Frame, with_context: bool) -> Vec<String> {
+    let excerpt = excerpts.iter().find(|it| Some(&it.file) == frame.file.as_ref() && Some(it.line) == frame.line);
     let Some(excerpt) = excerpt else { return Vec::new() };
     let lines = (u64::from(excerpt.first_line)..)
         .zip(&excerpt.lines)

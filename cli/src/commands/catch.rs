@@ -44,6 +44,15 @@ pub struct CatchOptions {
     /// Capture at once, and leave the target running
     #[arg(long, conflicts_with = "hang")]
     pub now: bool,
+    /// Watch with the GPU's debugger, which also sees a fault in a kernel. cuda-gdb then kills the program
+    #[arg(long, conflicts_with_all = ["hang", "now"])]
+    pub gpu: bool,
+    /// With --gpu, use this debugger: oneapi, cuda, or an image that has one [default: by the program's GPU]
+    #[arg(long, value_name = "NAME|IMAGE", requires = "gpu")]
+    pub toolkit: Option<String>,
+    /// With --gpu, also watch a GPU that drives a display, which a stopped kernel can freeze
+    #[arg(long, requires = "gpu")]
+    pub freeze_display: bool,
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
@@ -81,7 +90,8 @@ impl Catch {
                 |why| clap::Error::raw(ErrorKind::InvalidValue, format!("invalid target `{name}`: {why}\n")).exit();
             let target: Target = name.parse().unwrap_or_else(usage);
             let catcher = Catcher::new(&self.options)?;
-            return catcher.watch(&*self.place.resolve_one(&target).await?).await;
+            let instance = self.place.resolve_one(&target).await?;
+            return if self.options.gpu { catcher.watch_gpu(instance).await } else { catcher.watch(&*instance).await };
         }
         let catcher = Catcher::new(&self.options)?;
         let (target, subject) = super::run::subject(name);
@@ -89,6 +99,9 @@ impl Catch {
         let is_interactive = self.container.interactive;
         let launch =
             Launch { subject, command: self.words, options: self.container.into(), terminal: None, keep: self.keep };
+        if self.options.gpu {
+            return catcher.run_gpu(&*runtime, launch).await;
+        }
         catcher.run(&*runtime, &launch, is_interactive).await
     }
 }

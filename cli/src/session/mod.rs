@@ -34,6 +34,8 @@ use crate::options::SessionOptions;
 use crate::signals::Signals;
 use crate::{report, status};
 
+type OnStart<'a> = dyn Fn(&Arc<dyn Instance>) + 'a;
+
 pub struct Session<'a> {
     options: &'a SessionOptions,
     deadline: Option<Instant>,
@@ -45,6 +47,8 @@ pub struct Session<'a> {
     pub offload: Option<Offload>,
     /// Whether `run` takes the debugger from the program's own container, and starts no sidecar.
     pub all_in_one: bool,
+    /// Told of each program that `run` starts.
+    pub on_start: Option<&'a OnStart<'a>>,
 }
 
 impl<'a> Session<'a> {
@@ -61,6 +65,7 @@ impl<'a> Session<'a> {
             grants: Grants::new(options),
             offload: None,
             all_in_one: false,
+            on_start: None,
         }
     }
 
@@ -130,6 +135,7 @@ impl<'a> Session<'a> {
                 signal = signals.ending() => return Ok(status::killed_by(signal)),
             };
             let Some((mut program, agent)) = starting else { return Ok(self.timed_out()) };
+            self.on_start.inspect(|tell| tell(&program.instance));
             let start = Start::Held { command: program.command.clone(), run_to, keep: launch.keep };
             let mut outcome = self.converse(agent, start, &mut signals, Some(&mut program)).await;
             if outcome.starts_over() {

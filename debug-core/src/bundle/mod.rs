@@ -18,6 +18,8 @@ pub use self::unpack::{Summary, unpack};
 pub const MANIFEST: &str = "manifest.json";
 pub const REPORT_TEXT: &str = "report.txt";
 pub const REPORT_JSON: &str = "report.json";
+/// What a GPU's debugger said of a kernel that faulted.
+pub const GPU_STATE: &str = "gpu.txt";
 /// The folder that stands for the target's root.
 pub const SYSROOT: &str = "sysroot";
 

@@ -7,6 +7,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 use procfs::process::Status;
 
+use crate::protocol::HeldSignal;
 use crate::snapshot::Snapshot;
 use crate::target::{Tracee, parse_proc};
 
@@ -44,10 +45,15 @@ impl Fault {
     /// A signal that killed a thread without its tracer's being asked, as a seccomp filter's does.
     pub fn unannounced(tid: i32, signal: i32) -> Option<Self> {
         let registers = ptrace::getregs(Pid::from_raw(tid)).ok()?;
-        let (mut info, code) = ([0; SIGINFO_BYTES], libc::SI_KERNEL);
+        Some(Self::reported(&HeldSignal { tid, signal, code: libc::SI_KERNEL, field: 0 }, &registers))
+    }
+
+    pub fn reported(&HeldSignal { tid, signal, code, field }: &HeldSignal, registers: &libc::user_regs_struct) -> Self {
+        let mut info = [0; SIGINFO_BYTES];
+        info[16..24].copy_from_slice(&field.to_le_bytes());
         info[..4].copy_from_slice(&signal.to_le_bytes());
         info[8..12].copy_from_slice(&code.to_le_bytes());
-        Some(Self { tid, signal, code, counter: registers.rip, stack_pointer: registers.rsp, info })
+        Self { tid, signal, code, counter: registers.rip, stack_pointer: registers.rsp, info }
     }
 
     /// Whether the thread's own instruction raised it. Such a signal cannot be blocked or ignored.
@@ -84,10 +90,14 @@ impl Disposition {
         Some(Self { pid: status.tgid, own_pid, handled_or_ignored: status.sigcgt | status.sigign })
     }
 
+    pub fn takes_care_of(&self, fault: &Fault) -> bool {
+        self.handled_or_ignored >> (fault.signal - 1) & 1 == 1
+    }
+
     /// The kernel has by now reset the action of a forced signal that was blocked or ignored. It drops any other that
     /// a PID 1 has no handler for.
     pub fn dies_of(&self, fault: &Fault) -> bool {
-        self.handled_or_ignored >> (fault.signal - 1) & 1 == 0 && (self.own_pid != 1 || fault.is_forced())
+        !self.takes_care_of(fault) && (self.own_pid != 1 || fault.is_forced())
     }
 
     /// Passes on a signal that kills. A PID 1 survives even that while it is traced, so it is set to do the same again

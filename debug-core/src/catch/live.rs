@@ -8,7 +8,7 @@ use super::Catch;
 use super::contents::Contents;
 use super::core::{Copier, ThreadState};
 use super::outbox::Outbox;
-use super::tracer::{Tracer, release};
+use super::tracer::{Tracer, registers, release};
 use crate::bundle::{Part, ProcessRecord};
 use crate::protocol::CatchEvent;
 use crate::stacks::{self, Report};
@@ -91,7 +91,7 @@ fn finish(
         tracer.adopt(process.pid).map_err(|_| Refusal::of(process).problem(catch.site, process))?;
         let started = Instant::now();
         let held = tracer.hold(process.pid, None);
-        let mut threads = ThreadState::of_all(process.pid, &held);
+        let mut threads = ThreadState::of_all(process.pid, &registers(&held));
         threads.sort_by_key(|thread| Some(thread.tid) != first);
         let core = copier.finish(&threads, None);
         held.into_iter().for_each(release);

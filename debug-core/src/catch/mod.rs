@@ -8,6 +8,7 @@ mod contents;
 mod core;
 mod crash;
 mod fault;
+mod held;
 mod link_map;
 mod live;
 mod outbox;
@@ -34,7 +35,11 @@ pub fn run(client: &Client, site: &Site, request: &CatchRequest) -> Result<()> {
     let catch = Catch { client, site, request };
     let first = catch.first_process()?;
     target::become_user_of(&first.status().context("the target has ended")?).context("cannot change user")?;
-    let Trigger::Failure { hang } = request.trigger else { return live::capture(&catch) };
+    let hang = match &request.trigger {
+        Trigger::Failure { hang } => *hang,
+        Trigger::Now => return live::capture(&catch),
+        Trigger::Held(process) => return held::capture(&catch, process),
+    };
     let has_hung = Tracer::run(|tracer| match Watch::start(&catch, tracer, &first, hang)?.wait(tracer) {
         Verdict::Crashed(dying) => crash::capture(&catch, tracer, *dying).map(|()| false),
         Verdict::Hung => Ok(true),

@@ -3,7 +3,7 @@
 //! A traced thread runs at full speed. It stops only for a signal, and when it starts or ends a thread or a program.
 //! The tracing ends with the tracer's thread: the kernel then lets go of every tracee without stopping one.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -113,7 +113,6 @@ impl Tracer {
         loop {
             let new: Vec<i32> = threads(pid).into_iter().filter(|&tid| tried.insert(tid)).collect();
             if new.is_empty() {
-                held[usize::from(stopped.is_some())..].sort_by_key(|tracee| (tracee.tid != pid, tracee.tid));
                 return held;
             }
             held.extend(self.hold_threads(pid, new));
@@ -149,6 +148,11 @@ fn wait() -> Option<Tracee> {
         std::thread::sleep(TICK);
     }
     tracee.ok().flatten()
+}
+
+/// Call it on the tracer's thread.
+pub fn registers(held: &[Tracee]) -> HashMap<i32, libc::user_regs_struct> {
+    held.iter().filter_map(|tracee| Some((tracee.tid, ptrace::getregs(Pid::from_raw(tracee.tid)).ok()?))).collect()
 }
 
 /// Lets a thread go on as if it had never stopped. Even a signal that it ignores would make some calls fail.

@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use super::Catch;
 use super::fault::{Disposition, Fault, Survived, is_crash};
 use super::progress::Progress;
-use super::tracer::{Tracer, release};
+use super::tracer::{Tracer, registers, release};
 use crate::protocol::{CatchEvent, Ending};
 use crate::snapshot::Snapshot;
 use crate::target::{self, Process, Refusal, Tracee};
@@ -189,7 +189,7 @@ impl<'a> Watch<'a> {
             return None;
         }
         let held = tracer.hold(pid, Some(tracee));
-        let snapshot = Snapshot::of_held(pid, &held, &Arc::default());
+        let snapshot = Snapshot::of_registers(pid, &registers(&held), &Arc::default());
         if snapshot.is_err() {
             tracer.put_back(held[1..].iter().copied());
         }

@@ -17,13 +17,40 @@ pub struct CatchRequest {
     pub client_has_debug_files: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Trigger {
     /// A crash, or this long without progress.
     Failure {
         hang: Option<Duration>,
     },
     Now,
+    Held(Box<HeldProcess>),
+}
+
+/// As gdb names them, in the order of `user_regs_struct`.
+#[rustfmt::skip]
+pub const REGISTERS: [&str; 27] = [
+    "r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi", "orig_rax",
+    "rip", "cs", "eflags", "rsp", "ss", "fs_base", "gs_base", "ds", "es", "fs", "gs",
+];
+
+/// A process that a debugger has stopped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldProcess {
+    pub pid: i32,
+    /// Each thread's id and registers.
+    pub threads: Vec<(i32, [u64; REGISTERS.len()])>,
+    /// What it stopped for, unless that was a fault on the GPU.
+    pub signal: Option<HeldSignal>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldSignal {
+    pub tid: i32,
+    pub signal: i32,
+    pub code: i32,
+    /// The first word of its details: an address, or a sender.
+    pub field: u64,
 }
 
 /// Between `Begun` and `Captured`, the stacks arrive as output.

@@ -5,20 +5,19 @@ use std::io;
 use std::sync::Arc;
 
 use libc::user_regs_struct;
-use nix::sys::ptrace;
-use nix::unistd::Pid;
 
 use super::memory::StackCopy;
 use super::unwind::{Step, Unwinder};
 use super::{AddressSpace, Binaries, Call, Captured, Snapshot, Trace};
 use crate::stacks::{Frame, Origin, State};
-use crate::target::Tracee;
 
 impl Snapshot {
-    /// Call it on the tracer's thread. Each thread is shown as it was before it was stopped.
-    pub fn of_held(pid: i32, held: &[Tracee], binaries: &Arc<Binaries>) -> io::Result<Self> {
-        let read = |tracee: &Tracee| Some((tracee.tid, ptrace::getregs(Pid::from_raw(tracee.tid)).ok()?));
-        let registers: HashMap<i32, user_regs_struct> = held.iter().filter_map(read).collect();
+    /// `registers` are those of the stopped threads, each of which is shown as it was before it was stopped.
+    pub fn of_registers(
+        pid: i32,
+        registers: &HashMap<i32, user_regs_struct>,
+        binaries: &Arc<Binaries>,
+    ) -> io::Result<Self> {
         Self::of_each(pid, binaries, |subject, unwinder, mut look| {
             let Some(registers) = registers.get(&look.tid) else { return Captured::sleeping(subject, unwinder, look) };
             // A call that the stop broke into has an error for its result.

@@ -13,7 +13,7 @@ pub fn inflate(format: CompressionFormat, stored: Mapped, size: u64) -> Option<M
     let reader: Box<dyn Read> = match format {
         CompressionFormat::None => return Some(stored),
         CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(&*stored)),
-        CompressionFormat::Zstandard => Box::new(ruzstd::decoding::StreamingDecoder::new(&*stored).ok()?),
+        CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(&*stored).ok()?),
         _ => return None,
     };
     let mut reader = reader.take(size);

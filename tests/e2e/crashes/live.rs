@@ -8,8 +8,8 @@ use gdbside_tests::{Container, Relay, needs, run};
 
 use super::{Bundle, let_fail, recipe, start_failing};
 
-fn start_hoarder(arguments: &[&str]) -> Container {
-    Container::start(&recipe().build(), &[], &[&["/app/hoarder"], arguments].concat()).ready("turn 100\n")
+fn start_hoarder() -> Container {
+    Container::start(&recipe().build(), &[], &["/app/hoarder", "64", "reserve"]).ready("turn 100\n")
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn spinning_is_a_hang_but_silent_work_and_logging_are_not() {
 #[test]
 fn memory_that_changes_as_it_is_sent_is_of_one_moment_and_an_untouched_terabyte_is_free() {
     needs!(docker());
-    let (target, bundle) = (start_hoarder(&["64"]), Bundle::new());
+    let (target, bundle) = (start_hoarder(), Bundle::new());
     bundle.catch(&[target.name(), "--now"]).run().succeeds().stdout_has("main");
     target.assert_runs_on();
 
@@ -57,7 +57,7 @@ fn memory_that_changes_as_it_is_sent_is_of_one_moment_and_an_untouched_terabyte_
 #[test]
 fn each_program_of_a_target_gets_a_core() {
     needs!(docker());
-    let script = "/app/failing pointer later & /app/hoarder 1; wait";
+    let script = "/app/failing pointer later & /app/hoarder 1 reserve; wait";
     let target = Container::start(&recipe().build(), &[], &["sh", "-c", script]).ready("ready").ready("turn 0");
     let bundle = Bundle::new();
     bundle.catch(&[target.name(), "--now"]).run().succeeds();
@@ -90,7 +90,7 @@ impl Drop for SmallDisk {
 #[test]
 fn a_full_disk_leaves_no_bundle_and_a_target_that_goes_its_way() {
     needs!(docker(), root());
-    let (disk, target) = (SmallDisk::mount(), start_hoarder(&["64", "crash"]));
+    let (disk, target) = (SmallDisk::mount(), start_hoarder());
     let bundle = Bundle::inside(disk.path());
     bundle.catch(&[target.name(), "--now"]).run().refuses("No space left", "a disk with room");
     target.assert_runs_on();
@@ -109,7 +109,7 @@ fn a_full_disk_leaves_no_bundle_and_a_target_that_goes_its_way() {
 #[test]
 fn a_link_that_is_cut_during_a_capture_leaves_no_bundle_and_lets_the_program_die() {
     needs!(docker());
-    let (target, bundle, relay) = (start_hoarder(&["64", "crash"]), Bundle::new(), Relay::start());
+    let (target, bundle, relay) = (start_hoarder(), Bundle::new(), Relay::start());
     let mut watch = bundle.catch(&[target.name()]).engine(&relay.engine()).spawn();
     watch.expect_stderr("watching");
     // With the link held up, the capture cannot be over before the cut.

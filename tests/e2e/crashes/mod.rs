@@ -2,6 +2,7 @@
 
 mod bundle;
 mod failures;
+mod gpu;
 mod live;
 mod signals;
 

@@ -1,17 +1,16 @@
 //! A core's notes, in the order and layout in which Linux writes them on x86-64.
 
+use std::collections::HashMap;
 use std::io;
 
 use libc::user_regs_struct;
-use nix::sys::ptrace;
-use nix::unistd::Pid;
 
 use super::PAGE_BYTES;
 use super::elf::put;
 use super::layout::MappedFile;
 use crate::catch::fault::Fault;
 use crate::snapshot::{Call, Look};
-use crate::target::{Process, Tracee, threads};
+use crate::target::{Process, threads};
 
 const NT_PRSTATUS: u64 = 1;
 const NT_FPREGSET: u64 = 2;
@@ -27,17 +26,15 @@ pub struct ThreadState {
     /// The id that the C library has recorded for it.
     own_tid: i32,
     registers: user_regs_struct,
-    /// The floating-point and vector registers. Empty for a thread that would not stop.
+    /// The floating-point and vector registers. Empty for a thread that we do not hold ourselves.
     extended: Vec<u8>,
 }
 
 impl ThreadState {
     /// Call it on the tracer's thread. One that is not among `held` sleeps in the kernel, which tells where it entered.
-    pub fn of_all(pid: i32, held: &[Tracee]) -> Vec<Self> {
-        let is_held: std::collections::HashSet<i32> = held.iter().map(|tracee| tracee.tid).collect();
-        let others = threads(pid).into_iter().filter(|tid| !is_held.contains(tid));
+    pub fn of_all(pid: i32, held: &HashMap<i32, user_regs_struct>) -> Vec<Self> {
         let read = |tid| {
-            let registers = ptrace::getregs(Pid::from_raw(tid)).ok().or_else(|| {
+            let registers = held.get(&tid).copied().or_else(|| {
                 let call = Call::of_sleeping(pid, tid).filter(|call| call.stack_pointer != 0)?;
                 // SAFETY: it holds only numbers.
                 let unknown: user_regs_struct = unsafe { std::mem::zeroed() };
@@ -46,7 +43,7 @@ impl ThreadState {
             let extended = register_set(tid, NT_X86_XSTATE).map(portable).or_else(|| register_set(tid, NT_FPREGSET));
             Some(Self { tid, own_tid: Look::at(pid, tid)?.own_tid, registers, extended: extended.unwrap_or_default() })
         };
-        held.iter().map(|tracee| tracee.tid).chain(others).filter_map(read).collect()
+        threads(pid).into_iter().filter_map(read).collect()
     }
 
     /// `struct elf_prstatus`
