@@ -43,13 +43,15 @@ def server() -> Iterator[str]:
     switches = ["telemetry", "update-check", "workspace-trust", "proxy"]
     command = ["env", "EXTENSIONS_GALLERY={}", "code-server", "--auth=none", "--bind-addr=127.0.0.1:0"]
     command += [f"--disable-{switch}" for switch in switches]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+    ) as process:
         try:
             assert process.stdout is not None
             yield next(found[1] for line in process.stdout if (found := re.search(r"listening on (http\S+)", line)))
         finally:
             # Its extension host would outlive it, to wait for the browser's return.
-            os.killpg(process.pid, signal.SIGTERM)
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def choose(page: Page, text: str) -> None:
