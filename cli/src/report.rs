@@ -64,6 +64,17 @@ impl Progress for Stderr {
         note(text);
     }
 
+    fn confirm(&self, question: &str) -> bool {
+        let mut answer = String::new();
+        if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+            BARS.suspend(|| {
+                eprint!("{} [y/N] ", printable(question));
+                let _ = std::io::stdin().read_line(&mut answer);
+            });
+        }
+        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
+
     fn begin(&self, title: &str) -> Box<dyn Meter> {
         if let Some(editor) = EDITOR.get() {
             return editor.begin(title);

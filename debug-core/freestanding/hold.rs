@@ -1,4 +1,5 @@
-//! `hold COMMAND...` waits until it is traced and then becomes COMMAND, which so keeps its pid.
+//! `hold COMMAND...` waits until it is traced and then becomes COMMAND, which so keeps its pid. With no command, it
+//! succeeds at once.
 //!
 //! It leaves no signal mask, descriptor or variable behind for the program to notice.
 #![no_std]
@@ -16,8 +17,11 @@ fn main(start: Start) -> ! {
     const NANOSLEEP: usize = 35;
     const PRCTL: usize = 157;
     const PR_SET_PTRACER: usize = 0x5961_6d61;
+    if variable(&start, b"GDBSIDE_HOLDER_REPORTS=").is_some() {
+        report_arguments(&start);
+    }
     if start.count < 2 {
-        fail(&[b"gdbside: the image has no command to run\n"], 125);
+        fail(&[], 0);
     }
     // SAFETY: takes no pointer. Lets a debugger without SYS_PTRACE in under Yama, and fails harmlessly elsewhere.
     unsafe { call(PRCTL, [PR_SET_PTRACER, usize::MAX, 0]) };
@@ -35,6 +39,30 @@ fn after<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     // Comparing slices would call `memcmp`.
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start.iter().zip(prefix).all(|(left, right)| left == right).then_some(rest)
+}
+
+/// `prefix` is the name and the equals sign.
+fn variable(start: &Start, prefix: &[u8]) -> Option<&'static [u8]> {
+    // SAFETY: the list ends with a null.
+    unsafe {
+        let mut variables = (0..).map(|at| *start.environment().add(at)).take_while(|word| !word.is_null());
+        variables.find_map(|word| after(bytes(word), prefix))
+    }
+}
+
+/// Mounted over an image's entrypoint, the holder so tells a cluster what that entrypoint's command line is.
+fn report_arguments(start: &Start) -> ! {
+    const WRITE: usize = 1;
+    const OPEN: usize = 2;
+    const O_WRONLY: usize = 1;
+    // SAFETY: the path and each argument end with a zero.
+    unsafe {
+        let file = call(OPEN, [c"/dev/termination-log".as_ptr() as usize, O_WRONLY, 0]) as usize;
+        for word in (0..start.count).map(|at| *start.arguments.add(at)) {
+            call(WRITE, [file, word as usize, bytes(word).len() + 1]);
+        }
+    }
+    fail(&[], 0)
 }
 
 fn is_traced() -> bool {
@@ -64,8 +92,7 @@ fn become_command(start: &Start) -> ! {
         if name.contains(&b'/') {
             error = execute(*command, command, environment);
         } else {
-            let mut variables = (0..).map(|at| *environment.add(at)).take_while(|word| !word.is_null());
-            let search = variables.find_map(|word| after(bytes(word), b"PATH=")).unwrap_or(b"/usr/bin:/bin");
+            let search = variable(start, b"PATH=").unwrap_or(b"/usr/bin:/bin");
             for folder in search.split(|&byte| byte == b':') {
                 let folder = if folder.is_empty() { b"." } else { folder };
                 match execute(join(&mut [0; PATH_MAX], &[folder, b"/", name]), command, environment) {

@@ -92,6 +92,11 @@ impl Agent {
         &self.site.description
     }
 
+    /// How long the target may be paused before something kills it.
+    pub fn pause_budget(&self) -> Option<Duration> {
+        self.site.limits.pause.map(|limit| limit.budget)
+    }
+
     /// Where the agent finds the debugger that it was supplied with.
     pub fn toolkit(&self) -> &ToolkitSource {
         &self.toolkit

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,17 +14,21 @@ use std::sync::{LazyLock, Mutex};
 use debug_core::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::docker;
+use crate::{compose, docker, kubernetes};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Chore {
     Docker(docker::Chore),
+    Compose(Box<compose::Restore>),
+    Kubernetes(Box<kubernetes::Removal>),
 }
 
 impl Chore {
     async fn perform(&self) -> Result<()> {
         match self {
             Self::Docker(chore) => chore.perform().await,
+            Self::Compose(chore) => chore.perform().await,
+            Self::Kubernetes(chore) => chore.perform().await,
         }
     }
 }
@@ -50,6 +55,12 @@ impl Pending {
     pub fn dismiss(&self) {
         tell(self.0, None);
     }
+}
+
+/// A stdin for a child process, which keeps the janitor waiting until that has ended too.
+pub(crate) fn leash() -> Stdio {
+    let pipe = || JANITOR.as_ref()?.lock().ok()?.stdin.as_ref()?.as_fd().try_clone_to_owned().ok();
+    pipe().map_or_else(Stdio::null, Stdio::from)
 }
 
 fn tell(number: u64, chore: Option<&Chore>) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use debug_core::protocol::WindowSize;
 use debug_core::toolkit::Payload;
+use debug_core::{Problem, Result};
 
 use crate::Target;
 
@@ -54,6 +55,39 @@ pub struct ContainerOptions {
     pub dropped_capabilities: Vec<String>,
     pub entrypoint: Option<String>,
     pub pull: Pull,
+}
+
+impl ContainerOptions {
+    /// Refuses the options that are given and that `subject`, which says how it is started, has no use for.
+    pub(crate) fn allow_only(&self, is_allowed: impl Fn(&str) -> bool, subject: &str) -> Result<()> {
+        let options = [
+            ("--env", !self.env.is_empty()),
+            ("--env-file", !self.env_files.is_empty()),
+            ("--volume", !self.volumes.is_empty()),
+            ("--mount", !self.mounts.is_empty()),
+            ("--publish", !self.ports.is_empty()),
+            ("--workdir", self.workdir.is_some()),
+            ("--user", self.user.is_some()),
+            ("--name", self.name.is_some()),
+            ("--network", self.network.is_some()),
+            ("--device", !self.devices.is_empty()),
+            ("--gpus", self.gpus.is_some()),
+            ("--group-add", !self.groups.is_empty()),
+            ("--shm-size", self.shm_size.is_some()),
+            ("--ipc", self.ipc.is_some()),
+            ("--ulimit", !self.ulimits.is_empty()),
+            ("--read-only", self.read_only),
+            ("--cap-add", !self.capabilities.is_empty()),
+            ("--cap-drop", !self.dropped_capabilities.is_empty()),
+            ("--entrypoint", self.entrypoint.is_some()),
+            ("--pull", self.pull != Pull::Missing),
+        ];
+        match options.into_iter().find(|&(name, is_given)| is_given && !is_allowed(name)) {
+            Some((name, _)) => Err(Problem::new(format!("`{name}` does not apply to {subject}"))
+                .hint("set it in the file that describes the target")),
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,11 +3,14 @@
 //! This crate knows engines and clusters. It knows nothing of ELF or gdb, and prints nothing.
 
 mod agent;
+mod compose;
 mod docker;
 pub mod janitor;
+mod kubernetes;
 mod launch;
 mod local;
 mod pack;
+mod places;
 mod progress;
 mod runtime;
 mod target;
@@ -19,19 +22,23 @@ use debug_core::Result;
 use debug_core::protocol::Ending;
 
 pub use self::agent::Agent;
+pub use self::compose::{Defaults, defaults};
 pub use self::docker::{Build, BuiltImage, Engine, Leftover};
 pub use self::launch::{ContainerOptions, FILES_FOLDER, Launch, Pull, Subject};
 pub use self::local::this_process;
 pub use self::pack::cache_folder;
+pub use self::places::Places;
 pub use self::progress::{Meter, Progress};
 pub use self::runtime::{Held, Instance, Program, Runtime, Supplies, Toolkit};
-pub use self::target::Target;
+pub use self::target::{PodKind, Pods, Services, Target};
 
 /// Connects to whatever runs `target`. For an image, give it as a container.
-pub async fn runtime_for(target: &Target, progress: Arc<dyn Progress>) -> Result<Arc<dyn Runtime>> {
+pub async fn runtime_for(target: &Target, places: &Places, progress: Arc<dyn Progress>) -> Result<Arc<dyn Runtime>> {
     match target {
         Target::Process(_) => Ok(Arc::new(local::Local)),
-        Target::Container(_) => Ok(Arc::new(Engine::connect(progress).await?)),
+        Target::Container(_) => Ok(Arc::new(Engine::connect_in(places, progress).await?)),
+        Target::Compose(_) => Ok(Arc::new(compose::Compose::new(Engine::connect_in(places, progress).await?, places))),
+        Target::Pods(_) => Ok(Arc::new(kubernetes::Cluster::connect(places, progress).await?)),
     }
 }
 

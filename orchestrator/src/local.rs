@@ -63,6 +63,7 @@ impl Instance for Process {
             scope: Scope::Process(self.pid),
             placement: Placement::Host,
             refusal_hint: "run gdbside as the process's own user, or with `sudo`".into(),
+            limits: Default::default(),
         };
         let carrier = Box::new(ChildProcess(child.into()));
         Agent::greet((Box::pin(stdout), Box::pin(stdin)), site, ToolkitSource::Installed, carrier).await

@@ -11,6 +11,8 @@ use futures_util::Stream;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
+use crate::Progress;
+
 const PIECE_BYTES: usize = 256 << 10;
 
 pub struct Pack {
@@ -23,12 +25,12 @@ pub struct Pack {
 impl Pack {
     /// The name that `read` gave last time, if the payload cannot have changed since. Hashes none of its files.
     pub fn remembered_name(payload: &dyn Payload) -> Option<String> {
-        std::fs::read_to_string(memo(payload)?).ok()
+        std::fs::read_to_string(name_memo(payload)?).ok()
     }
 
     pub async fn read(payload: Arc<dyn Payload>) -> Result<Self> {
         tokio::task::spawn_blocking(move || {
-            let memo = memo(&*payload);
+            let memo = name_memo(&*payload);
             let manifest = payload.manifest()?;
             let mut hash = Sha256::new();
             write_tar(&manifest, Path::new(""), &mut hash)
@@ -40,6 +42,35 @@ impl Pack {
         })
         .await
         .expect("packing does not panic")
+    }
+
+    /// Like `read`, but hashes nothing where the name is remembered.
+    pub async fn recall(payload: Arc<dyn Payload>) -> Result<Self> {
+        let Some(name) = Self::remembered_name(&*payload) else { return Self::read(payload).await };
+        let manifest =
+            tokio::task::spawn_blocking(move || payload.manifest()).await.expect("packing does not panic")?;
+        Ok(Self { name, bytes: manifest.bytes(), manifest: Arc::new(manifest) })
+    }
+
+    /// The tar, compressed with zstd. It is made once, and kept in the user's cache where there is one.
+    pub async fn compressed(payload: Arc<dyn Payload>, name: &str, progress: &dyn Progress) -> Result<tokio::fs::File> {
+        let folder = cache_folder().filter(|folder| std::fs::create_dir_all(folder).is_ok());
+        let place = folder.as_ref().map(|folder| folder.join(format!("{name}.tar.zst")));
+        if let Some(file) = place.as_ref().and_then(|place| std::fs::File::open(place).ok()) {
+            return Ok(file.into());
+        }
+        let _meter = progress.begin(&format!("Packing {} (first use)", payload.name()));
+        let manifest = Self::recall(payload).await?.manifest;
+        let compress = move || {
+            let draft = tempfile::NamedTempFile::new_in(folder.unwrap_or_else(std::env::temp_dir))?;
+            let mut encoder = zstd::Encoder::new(draft.as_file(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            write_tar(&manifest, Path::new(""), &mut encoder)?;
+            encoder.finish()?;
+            let file = draft.reopen()?;
+            let _ = place.map(|place| draft.persist(place));
+            io::Result::Ok(file.into())
+        };
+        tokio::task::spawn_blocking(compress).await.expect("packing does not panic").context("cannot pack the toolkit")
     }
 
     /// A tar that holds the files below the relative path `folder`. It is made as it is read.
@@ -60,12 +91,16 @@ pub fn cache_folder() -> Option<PathBuf> {
     Some(dirs::cache_dir()?.join("gdbside/packs"))
 }
 
-fn memo(payload: &dyn Payload) -> Option<PathBuf> {
-    let key = Sha256::digest(payload.fingerprint().ok()?);
-    Some(cache_folder()?.join(format!("{}-{}", payload.name(), hex::encode(&key[..16]))))
+fn name_memo(payload: &dyn Payload) -> Option<PathBuf> {
+    memo(payload.name(), &payload.fingerprint().ok()?)
 }
 
-fn remember(memo: &Path, name: &str) -> io::Result<()> {
+/// The file that remembers an answer of this kind for `key`.
+pub fn memo(kind: &str, key: &str) -> Option<PathBuf> {
+    Some(cache_folder()?.join(format!("{kind}-{}", hex::encode(&Sha256::digest(key)[..16]))))
+}
+
+pub fn remember(memo: &Path, name: &str) -> io::Result<()> {
     let folder = memo.parent().expect("a memo is in the cache folder");
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

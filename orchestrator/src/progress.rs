@@ -3,6 +3,11 @@
 pub trait Progress: Send + Sync {
     fn note(&self, text: &str);
 
+    /// Asks the user, and blocks. False where nobody can be asked.
+    fn confirm(&self, _question: &str) -> bool {
+        false
+    }
+
     /// Shows that `title`, such as "Packing gdb", is under way until the meter is dropped.
     fn begin(&self, title: &str) -> Box<dyn Meter>;
 }

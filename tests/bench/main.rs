@@ -4,6 +4,7 @@
 
 mod crashes;
 mod editors;
+mod kubernetes;
 mod measure;
 mod recipe;
 mod session;
@@ -17,7 +18,7 @@ use table::Table;
 /// A name to filter by, and a function that adds its rows. A case panics if an answer is wrong.
 type Case = (&'static str, fn(&mut Table));
 
-const TOPICS: &[&[Case]] = &[session::CASES, stacks::CASES, crashes::CASES, editors::CASES];
+const TOPICS: &[&[Case]] = &[session::CASES, stacks::CASES, crashes::CASES, editors::CASES, kubernetes::CASES];
 
 fn main() -> ExitCode {
     // cargo adds `--bench`.

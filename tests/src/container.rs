@@ -27,6 +27,11 @@ impl Container {
         Self { engine: engine.clone(), name: unique_name(), id: OnceLock::new() }
     }
 
+    /// A container of the default engine that something else has made.
+    pub fn adopt(name: &str) -> Self {
+        Self { engine: Engine::default(), name: name.into(), id: OnceLock::new() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -55,8 +60,10 @@ impl Container {
     /// The host's pids of all the container's processes.
     #[track_caller]
     pub fn pids(&self) -> Vec<i32> {
-        let table = self.engine.docker(&["top", &self.name, "-o", "pid"]);
-        table.lines().filter_map(|line| line.trim().parse().ok()).collect()
+        let table = run(&mut self.engine.command(&["top", &self.name, "-o", "pid"])).stdout;
+        let pids: Vec<_> = table.lines().filter_map(|line| line.trim().parse().ok()).collect();
+        // Podman's `top` does not answer Docker's client.
+        if pids.is_empty() { vec![self.pid()] } else { pids }
     }
 
     /// Its stdout, and then its stderr.

@@ -5,8 +5,11 @@
 
 mod backtrace;
 pub mod cache;
+pub mod cluster;
+pub mod compose;
 mod container;
 pub mod dap;
+mod daemons;
 mod debug_files;
 mod engine;
 pub mod fixtures;
@@ -24,6 +27,7 @@ mod wait;
 
 pub use backtrace::backtraces;
 pub use container::Container;
+pub use daemons::Daemon;
 pub use debug_files::{Split, debuginfod_double};
 pub use engine::{Engine, docker, unique_name};
 pub use fresh_install::FreshInstall;

@@ -28,6 +28,10 @@ impl Need {
         Self { what: what.into(), met, optional: false }
     }
 
+    pub fn is_met(&self) -> bool {
+        self.met
+    }
+
     /// For what no script can install: a GPU, or Intel's debugger. CI passes without it.
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
@@ -38,6 +42,10 @@ pub fn docker() -> Need {
     static ANSWERS: LazyLock<bool> =
         LazyLock::new(|| crate::Engine::default().command(&["version"]).output().is_ok_and(|it| it.status.success()));
     Need::new("a running Docker engine", *ANSWERS)
+}
+
+pub fn cluster() -> Need {
+    crate::cluster::need()
 }
 
 pub fn root() -> Need {

@@ -5,14 +5,14 @@ use debug_core::Result;
 use orchestrator::Target;
 
 use crate::editor::mi::MiOptions;
-use crate::options::{SessionOptions, TargetOptions};
+use crate::options::{SessionOptions, TARGET_HELP, TargetOptions};
 use crate::session::Session;
 use crate::session::wire::{Follower, SessionEnd};
 
 #[derive(Args)]
 pub struct Attach {
-    /// A container's name or id, or pid/N
-    target: Target,
+    #[arg(help = TARGET_HELP, required_unless_present = "selector", conflicts_with = "selector")]
+    target: Option<Target>,
     #[command(flatten)]
     place: TargetOptions,
     #[command(flatten)]
@@ -23,13 +23,15 @@ pub struct Attach {
 
 impl Attach {
     pub async fn run(self) -> Result<u8> {
-        self.mi.serve(&self.target.to_string(), &self.session, |tool| self.debug(tool)).await
+        self.mi.serve(&self.place.target(&self.target).to_string(), &self.session, |tool| self.debug(tool)).await
     }
 
     pub async fn debug(&self, tool: Option<SessionEnd>) -> Result<u8> {
         let follower = Follower::of(tool.as_ref());
-        let session = Session::new(&self.session).driven_by(tool);
-        let instance = self.place.resolve_one(&self.target).await?;
+        let target = self.place.target(&self.target);
+        let (defaults, instance) = tokio::try_join!(self.place.defaults(&target), self.place.resolve_one(&target))?;
+        let options = self.session.or(defaults);
+        let session = Session::new(&options).driven_by(tool);
         tokio::select! {
             status = session.attach(&*instance) => status,
             never = follower.follow(&*instance) => match never {},

@@ -7,17 +7,17 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{ArgAction, Args, Command, ValueHint};
 use debug_core::Result;
-use orchestrator::{Launch, Target};
+use orchestrator::{Launch, Subject, Target};
 
 use crate::catch::Catcher;
-use crate::options::{DockerRunOptions, FileOptions, TargetOptions, duration};
+use crate::options::{DockerRunOptions, FileOptions, StartOptions, TargetOptions, duration};
 
 #[derive(Args)]
 #[command(override_usage = "gdbside catch [OPTIONS] TARGET -o FILE\n       \
                             gdbside catch [OPTIONS] -o FILE --run IMAGE [COMMAND]...")]
 pub struct Catch {
     /// A container, a service, a pod or pid/N; with --run, the image and then the program's own command line
-    #[arg(required = true, num_args = 1, value_name = "TARGET")]
+    #[arg(required_unless_present = "selector", num_args = 1, value_name = "TARGET")]
     words: Vec<String>,
     /// Start the program, and watch it from its first instruction
     #[arg(long, conflicts_with = "now")]
@@ -29,6 +29,8 @@ pub struct Catch {
     options: CatchOptions,
     #[command(flatten)]
     place: TargetOptions,
+    #[command(flatten)]
+    start: StartOptions,
     #[command(flatten)]
     container: DockerRunOptions,
 }
@@ -78,24 +80,32 @@ impl Catch {
         parser.mut_subcommand("catch", |catch| match words.iter().any(|word| word == "--run") {
             true => catch.mut_arg("words", |words| words.num_args(1..).trailing_var_arg(true).requires("run")),
             false => catch
-                .mut_arg("words", |words| words.action(ArgAction::Set))
+                .mut_arg("words", |words| words.action(ArgAction::Set).conflicts_with("selector"))
                 .mut_group("DockerRunOptions", |it| it.requires("run")),
         })
     }
 
     pub async fn run(mut self) -> Result<u8> {
-        let name = self.words.remove(0);
+        let (target, subject) = match self.place.selected() {
+            Some(target) => (target.clone(), Subject::Described(target)),
+            None if self.run => super::run::subject(self.words.remove(0)),
+            None => {
+                let name = &self.words[0];
+                let usage =
+                    |why| clap::Error::raw(ErrorKind::InvalidValue, format!("invalid target `{name}`: {why}\n")).exit();
+                let target: Target = name.parse().unwrap_or_else(usage);
+                (target.clone(), Subject::Described(target))
+            }
+        };
+        let mut defaults = self.place.defaults(&target).await?;
+        self.options.process = self.options.process.or(defaults.process.take());
+        self.options.files = self.options.files.or(defaults);
+        let catcher = Catcher::new(&self.options)?;
         if !self.run {
-            let usage =
-                |why| clap::Error::raw(ErrorKind::InvalidValue, format!("invalid target `{name}`: {why}\n")).exit();
-            let target: Target = name.parse().unwrap_or_else(usage);
-            let catcher = Catcher::new(&self.options)?;
             let instance = self.place.resolve_one(&target).await?;
             return if self.options.gpu { catcher.watch_gpu(instance).await } else { catcher.watch(&*instance).await };
         }
-        let catcher = Catcher::new(&self.options)?;
-        let (target, subject) = super::run::subject(name);
-        let runtime = self.place.runtime(&target).await?;
+        let runtime = self.place.runtime_to_start(&target, self.start).await?;
         let is_interactive = self.container.interactive;
         let launch =
             Launch { subject, command: self.words, options: self.container.into(), terminal: None, keep: self.keep };

@@ -7,7 +7,7 @@ use clap::Args;
 use debug_core::protocol::{Check, DoctorRequest, Status};
 use debug_core::toolkit::AgentPayload;
 use debug_core::{Context, Result};
-use orchestrator::{Engine, Instance, Supplies, Target};
+use orchestrator::{Instance, Supplies, Target};
 
 use crate::doctor::{Dialect, Report, diagnose};
 use crate::options::TargetOptions;
@@ -16,6 +16,7 @@ use crate::{report, status};
 #[derive(Args)]
 pub struct Doctor {
     /// What to examine [default: the engine, and the GPUs of its machine]
+    #[arg(conflicts_with = "selector")]
     target: Option<Target>,
     /// The process to examine, if not the one that `attach` would take
     #[arg(long, value_name = "NAME|PID", requires = "target")]
@@ -34,13 +35,17 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub async fn run(self) -> Result<u8> {
+    pub async fn run(mut self) -> Result<u8> {
+        self.target = self.target.or(self.options.selected());
+        if let Some(target) = &self.target {
+            self.process = self.process.or(self.options.defaults(target).await?.process);
+        }
         let supplies = Supplies { agent: Arc::new(AgentPayload::new()?), toolkit: None, privileged: self.privileged };
         let request =
             DoctorRequest { process: self.process.clone(), idle: self.target.is_none(), sycl_ls: !self.no_sycl_ls };
         let report = match &self.target {
             Some(target) => self.of_target(target, &supplies, request).await?,
-            None => of_engine(&supplies, request).await,
+            None => of_engine(&self.options, &supplies, request).await,
         };
         let dialect = self.target.as_ref().map_or(Dialect::Docker, Dialect::of);
         let text = if self.json { report.json(dialect) } else { report.text(dialect) };
@@ -63,9 +68,9 @@ impl Doctor {
     }
 }
 
-async fn of_engine(supplies: &Supplies, request: DoctorRequest) -> Report {
+async fn of_engine(options: &TargetOptions, supplies: &Supplies, request: DoctorRequest) -> Report {
     let reached = async {
-        let engine = Engine::connect(Arc::new(report::Stderr)).await?;
+        let engine = options.engine().await?;
         Ok((engine.describe().await?, engine))
     };
     let (description, engine) = match reached.await {

@@ -9,15 +9,18 @@ mod demo;
 mod doctor;
 mod ide;
 mod image;
+mod lodge;
 mod manual;
 mod open;
 mod run;
 mod stacks;
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use clap::Subcommand;
 use debug_core::Result;
+use debug_core::toolkit::lodging;
 use tokio::runtime::Runtime;
 
 pub use self::catch::{Catch, CatchOptions};
@@ -57,6 +60,12 @@ pub enum Command {
     /// What runs in the sidecar
     #[command(hide = true)]
     Agent,
+    /// The agent, in an ephemeral container that may still lack its toolkit
+    #[command(hide = true, name = lodging::LODGE)]
+    Lodge(lodge::Lodge),
+    /// What ends an idle ephemeral container that has no shell
+    #[command(hide = true, name = lodging::KEEP)]
+    Keep { seconds: u64 },
     /// What tidies up after a client that was killed
     #[command(hide = true)]
     Janitor,
@@ -82,6 +91,8 @@ impl Command {
             }
             Self::Completions(command) => command.run(),
             Self::Manual(command) => command.run(),
+            Self::Lodge(command) => command.run(runtime),
+            Self::Keep { seconds } => lodging::keep(Duration::from_secs(seconds)).map(|()| status::SUCCESS),
             Self::Agent => debug_core::agent::serve(|| runtime.handle().clone()).map(|()| status::SUCCESS),
         }
     }

@@ -6,7 +6,7 @@ use debug_core::protocol::Offload;
 use debug_core::{Context, Problem, Result};
 use orchestrator::{ContainerOptions, Launch, Subject, Target};
 
-use crate::options::{DockerRunOptions, SessionOptions, TargetOptions};
+use crate::options::{DockerRunOptions, SessionOptions, StartOptions, TargetOptions};
 use crate::session::Session;
 use crate::session::wire::SessionEnd;
 
@@ -14,8 +14,8 @@ const SOURCES: &str = "/sources";
 
 #[derive(Args)]
 pub struct Run {
-    /// The image, and then the program's own command line
-    #[arg(required = true, trailing_var_arg = true, num_args = 1.., value_names = ["IMAGE", "COMMAND"])]
+    /// The image, compose/SERVICE or pod/NAME, and then the program's own command line
+    #[arg(required_unless_present = "selector", trailing_var_arg = true, num_args = 1.., value_names = ["IMAGE", "COMMAND"])]
     words: Vec<String>,
     /// Leave the container running when the session ends
     #[arg(long, conflicts_with = "rm")]
@@ -29,6 +29,8 @@ pub struct Run {
     #[command(flatten)]
     place: TargetOptions,
     #[command(flatten)]
+    start: StartOptions,
+    #[command(flatten)]
     pub session: SessionOptions,
     #[command(flatten)]
     container: DockerRunOptions,
@@ -36,10 +38,14 @@ pub struct Run {
 
 impl Run {
     pub async fn run(mut self, tool: Option<SessionEnd>) -> Result<u8> {
-        let mut session = Session::new(&self.session).driven_by(tool);
+        let (target, subject) = match self.place.selected() {
+            Some(target) => (target.clone(), Subject::Described(target)),
+            None => subject(self.words.remove(0)),
+        };
+        let session_options = self.session.or(self.place.defaults(&target).await?);
+        let mut session = Session::new(&session_options).driven_by(tool);
         session.offload = self.offload.map(|device| if device == "gpu" { Offload::Gpu } else { Offload::Cpu });
         session.all_in_one = self.all_in_one;
-        let (target, subject) = subject(self.words.remove(0));
         let mut options: ContainerOptions = self.container.into();
         if self.all_in_one {
             if !matches!(subject, Subject::Image(_)) {
@@ -52,7 +58,7 @@ impl Run {
             options.mounts.push(format!("type=bind,\"source={}\",destination={SOURCES}", sources.replace('"', "\"\"")));
             options.workdir.get_or_insert_with(|| SOURCES.into());
         }
-        let runtime = self.place.runtime(&target).await?;
+        let runtime = self.place.runtime_to_start(&target, self.start).await?;
         session.run(&*runtime, Launch { subject, command: self.words, options, terminal: None, keep: self.keep }).await
     }
 }

@@ -18,7 +18,7 @@ use crate::{report, status};
 #[derive(Args)]
 pub struct Stacks {
     /// Containers, services, pods, or `pid/N` for a process of this host and its descendants
-    #[arg(value_name = "TARGET", required = true)]
+    #[arg(value_name = "TARGET", required_unless_present = "selector")]
     targets: Vec<Target>,
 
     /// Show only the processes with this name or pid
@@ -69,7 +69,13 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub async fn run(self) -> Result<u8> {
+    pub async fn run(mut self) -> Result<u8> {
+        self.targets.extend(self.place.selected());
+        if let [target] = &self.targets[..] {
+            let mut defaults = self.place.defaults(target).await?;
+            self.process = self.process.or(defaults.process.take());
+            self.files = self.files.or(defaults);
+        }
         let files = Files::new(&self.files);
         let request = StacksRequest {
             process: self.process,

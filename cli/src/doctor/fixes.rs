@@ -14,11 +14,11 @@ pub enum Dialect {
 
 impl Dialect {
     pub fn of(target: &Target) -> Self {
-        match target.to_string().split_once('/') {
-            None => Self::Docker,
-            Some(("compose", _)) => Self::Compose,
-            Some(("pid", _)) => Self::Shell,
-            Some(_) => Self::Kubernetes,
+        match target {
+            Target::Container(_) => Self::Docker,
+            Target::Compose(_) => Self::Compose,
+            Target::Pods(_) => Self::Kubernetes,
+            Target::Process(_) => Self::Shell,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
+use orchestrator::Defaults;
 
 #[derive(Args, Clone, Default)]
 pub struct FileOptions {
@@ -13,6 +14,14 @@ pub struct FileOptions {
     /// Take debug information from this file or folder, matched by build id
     #[arg(long, value_name = "PATH", value_parser = existing, value_hint = ValueHint::AnyPath)]
     pub symbols: Vec<PathBuf>,
+}
+
+impl FileOptions {
+    /// Fills in what the command line leaves open.
+    pub fn or(self, defaults: Defaults) -> Self {
+        let either = |given: Vec<PathBuf>, default| if given.is_empty() { default } else { given };
+        Self { sources: either(self.sources, defaults.sources), symbols: either(self.symbols, defaults.symbols) }
+    }
 }
 
 fn existing(path: &str) -> std::io::Result<PathBuf> {

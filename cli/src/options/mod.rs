@@ -8,4 +8,4 @@ mod target;
 pub use self::container::DockerRunOptions;
 pub use self::files::FileOptions;
 pub use self::session::{SessionOptions, duration};
-pub use self::target::TargetOptions;
+pub use self::target::{StartOptions, TARGET_HELP, TargetOptions};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use debug_core::Result;
 use debug_core::toolkit::AgentPayload;
-use orchestrator::{Engine, Supplies, Toolkit};
+use orchestrator::{Defaults, Engine, Supplies, Toolkit};
 
 use super::FileOptions;
 use crate::debuggers;
@@ -50,7 +50,7 @@ pub struct SessionOptions {
     #[arg(long)]
     pub privileged: bool,
 
-    /// Resume the program when it has been paused for this long
+    /// Resume the program when it has been paused for this long [default: what a liveness probe allows]
     #[arg(long, value_name = "DURATION|none")]
     pub max_pause: Option<MaxPause>,
 }
@@ -67,6 +67,17 @@ impl FromStr for MaxPause {
 }
 
 impl SessionOptions {
+    /// Fills in what the command line leaves open.
+    pub fn or(&self, mut defaults: Defaults) -> Self {
+        let mut options = self.clone();
+        if options.breakpoints.is_empty() {
+            options.breakpoints = std::mem::take(&mut defaults.breakpoints);
+        }
+        options.process = options.process.or(defaults.process.take());
+        options.files = options.files.or(defaults);
+        options
+    }
+
     /// What a session starts with. A missing image is built on `engine`.
     pub async fn supplies(&self, engine: Option<&Engine>) -> Result<Supplies> {
         self.supplies_with(debuggers::first(self.toolkit.as_deref(), engine).await?)

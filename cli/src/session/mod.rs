@@ -197,7 +197,7 @@ impl<'a> Session<'a> {
             prefer_client_sources: !self.options.files.sources.is_empty(),
             client_has_debug_files: self.files.has_debug_files(),
             timeout: self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
-            max_pause: self.options.max_pause.and_then(|budget| budget.0),
+            max_pause: self.options.max_pause.map_or(agent.pause_budget(), |budget| budget.0),
         }));
         let outcome = Conversation::new(self, &mut agent, program).run(signals).await;
         self.terminal.restore();

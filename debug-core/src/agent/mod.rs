@@ -4,6 +4,7 @@
 
 mod client;
 mod guardian;
+mod memory;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use tokio::runtime::Handle;
 
 pub use self::client::Client;
 use self::guardian::Guardian;
+use self::memory::Appetite;
 use crate::protocol::{Request, Task};
 use crate::{Context, Result, session};
 
@@ -25,12 +27,13 @@ pub fn serve(start_runtime: impl FnOnce() -> Handle) -> Result<()> {
 
     let (client, Request { site, task }) = Client::accept(&start_runtime(), guardian)?;
     let client = Arc::new(client);
-    let outcome = match task {
+    let appetite = if matches!(task, Task::Session(_)) { Appetite::DEBUGGER } else { Appetite::AGENT_ALONE };
+    let outcome = memory::guard(&client, site, appetite, |site| match task {
         Task::Doctor(request) => crate::doctor::run(&client, &site, &request),
         Task::Session(request) => session::run(&client, site, request),
         Task::Catch(request) => crate::catch::run(&client, &site, &request),
         Task::Stacks(request) => crate::stacks::run(&client, &site, &request),
-    };
+    });
     client.close(outcome);
     Ok(())
 }

@@ -10,6 +10,8 @@ mod gpu;
 pub mod link;
 mod session;
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +78,23 @@ pub struct Site {
     pub placement: Placement,
     /// The runtime's next step for when the kernel refuses access and the agent cannot tell why.
     pub refusal_hint: String,
+    pub limits: Limits,
+}
+
+/// What would get the target killed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Limits {
+    pub pause: Option<PauseLimit>,
+    /// The bytes that the target, the agent and the debugger may use together.
+    pub memory: Option<u64>,
+}
+
+/// Set where a probe watches the target.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PauseLimit {
+    pub budget: Duration,
+    /// How long the target must run before the probe is sure to have passed again.
+    pub recovery: Duration,
 }
 
 /// Which of the processes that the agent sees are the target's.

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 pub struct PauseClock {
     budget: Option<Duration>,
+    /// How long a probe needs the target to run before it forgets a pause.
+    recovery: Option<Duration>,
     used: Duration,
     is_paused: bool,
     since: Instant,
@@ -11,7 +13,11 @@ pub struct PauseClock {
 
 impl PauseClock {
     pub fn paused_at(now: Instant, budget: Option<Duration>) -> Self {
-        Self { budget, used: Duration::ZERO, is_paused: true, since: now }
+        Self { budget, recovery: None, used: Duration::ZERO, is_paused: true, since: now }
+    }
+
+    pub fn under_probe(self, recovery: Option<Duration>) -> Self {
+        Self { recovery, ..self }
     }
 
     pub fn set_paused(&mut self, now: Instant, is_paused: bool) {
@@ -19,7 +25,11 @@ impl PauseClock {
         match (self.is_paused, is_paused) {
             (true, false) => self.used += elapsed,
             // A step is no relief to whoever waits for the program; only a good run is.
-            (false, true) if self.budget.is_some_and(|budget| elapsed >= budget / 2) => self.used = Duration::ZERO,
+            (false, true)
+                if self.recovery.or(self.budget.map(|budget| budget / 2)).is_some_and(|good| elapsed >= good) =>
+            {
+                self.used = Duration::ZERO
+            }
             (false, true) => {}
             _ => return,
         }
@@ -30,9 +40,11 @@ impl PauseClock {
         self.since.checked_add(self.budget.filter(|_| self.is_paused)?.saturating_sub(self.used))
     }
 
-    /// Gives the next pause the whole budget.
+    /// Gives the next pause the whole budget, unless a probe is counting.
     pub fn forgive(&mut self, now: Instant) {
-        (self.used, self.since) = (Duration::ZERO, now);
+        if self.recovery.is_none() {
+            (self.used, self.since) = (Duration::ZERO, now);
+        }
     }
 }
 
@@ -52,5 +64,20 @@ mod tests {
         clock.set_paused(at(17), false);
         clock.set_paused(at(30), true);
         assert_eq!(clock.deadline(), Some(at(50)));
+    }
+
+    #[test]
+    fn under_a_probe_only_a_run_that_lets_it_pass_renews_the_budget() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut clock =
+            PauseClock::paused_at(start, Some(Duration::from_secs(18))).under_probe(Some(Duration::from_secs(11)));
+        clock.set_paused(at(18), false);
+        clock.forgive(at(18));
+        clock.set_paused(at(28), true);
+        assert_eq!(clock.deadline(), Some(at(28)));
+        clock.set_paused(at(28), false);
+        clock.set_paused(at(39), true);
+        assert_eq!(clock.deadline(), Some(at(57)));
     }
 }

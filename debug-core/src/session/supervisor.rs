@@ -44,7 +44,8 @@ pub fn supervise(session: &Arc<Session>, continued: Continued) -> Result<()> {
         session,
         debugger,
         inbox,
-        clock: PauseClock::paused_at(Instant::now(), session.request.max_pause),
+        clock: PauseClock::paused_at(Instant::now(), session.request.max_pause)
+            .under_probe(session.site.limits.pause.map(|limit| limit.recovery)),
         deadline: session.deadline,
         is_late: false,
         is_resuming: false,

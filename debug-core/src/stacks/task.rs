@@ -22,12 +22,18 @@ use crate::protocol::link::CHUNK_BYTES;
 use crate::protocol::{Channel, Site, ToClient, Vendor};
 use crate::snapshot::{Binaries, Captured, Names, Snapshot, kernel_function};
 use crate::symbols::DebugFiles;
-use crate::target::{Process, Refusal, choose, processes};
-use crate::{Problem, Result};
+use crate::target::{Capabilities, Process, Refusal, become_user_of, choose, processes};
+use crate::{Context, Problem, Result};
 
 /// Sends the encoded [`Report`] as output.
 pub fn run(client: &Client, site: &Site, request: &StacksRequest) -> Result<()> {
     prepare_to_read(client);
+    // Where a cluster's policy withholds SYS_PTRACE, only the target's own user may trace it.
+    if !Capabilities::own().contains(Capabilities::SYS_PTRACE)
+        && let Some(Ok(status)) = processes(site).first().map(Process::status)
+    {
+        become_user_of(&status).context("cannot take on the target's user")?;
+    }
     report(client, site, request).map(|report| send(client, &report))
 }
 

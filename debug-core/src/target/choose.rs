@@ -83,6 +83,7 @@ mod tests {
             arguments: vec![name.into()],
         };
         let site = Site {
+            limits: Default::default(),
             description: "container `c`".into(),
             scope: Scope::Container { id: "c".into() },
             placement: Placement::Sidecar { shared_pids: false },

@@ -15,5 +15,5 @@ pub use self::identity::{Capabilities, become_user_of};
 pub use self::modules::{Module, modules};
 pub use self::process::{Process, all_pids, is_fatal_only_untraced, numbered_entries, parse_proc, threads};
 pub use self::role::Role;
-pub use self::scope::{processes, started};
+pub use self::scope::{neighbours, processes, started};
 pub use self::tracee::Tracee;

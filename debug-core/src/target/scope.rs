@@ -28,6 +28,13 @@ pub fn processes(site: &Site) -> Vec<Process> {
     }
 }
 
+/// The processes of the agent's own container.
+pub fn neighbours() -> Vec<i32> {
+    let groups = |pid: &str| fs::read(format!("/proc/{pid}/cgroup")).ok();
+    let own = groups("self");
+    all_pids().into_iter().filter(|pid| groups(&pid.to_string()) == own).collect()
+}
+
 fn in_cgroup(pid: i32, id: &str) -> bool {
     let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
     // Podman's monitor sits in a group named after the container too.

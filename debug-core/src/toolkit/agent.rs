@@ -10,6 +10,9 @@ pub const AGENT_COMMAND: [&str; 2] = ["bin/gdbside", "agent"];
 
 /// A static program in the payload. Put before a command, it keeps that from starting until an agent is there.
 pub const HOLDER: &str = "gdbside-hold";
+pub const HOLDER_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hold"));
+/// With this variable set, the holder only writes its whole command line to `/dev/termination-log`.
+pub const HOLDER_REPORTS: &str = "GDBSIDE_HOLDER_REPORTS";
 
 pub struct AgentPayload {
     executable: PathBuf,
@@ -37,7 +40,7 @@ impl Payload for AgentPayload {
     fn manifest(&self) -> Result<Manifest> {
         let mut manifest = Manifest::default();
         manifest.add_program("gdbside", &self.executable)?;
-        manifest.add_embedded(HOLDER, include_bytes!(concat!(env!("OUT_DIR"), "/hold")));
+        manifest.add_embedded(HOLDER, HOLDER_PROGRAM);
         Ok(manifest)
     }
 }

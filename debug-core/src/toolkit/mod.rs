@@ -8,13 +8,14 @@
 mod agent;
 mod debugger;
 mod installation;
+pub mod lodging;
 mod manifest;
 mod supplied;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-pub use self::agent::{AGENT_COMMAND, AgentPayload, HOLDER};
+pub use self::agent::{AGENT_COMMAND, AgentPayload, HOLDER, HOLDER_PROGRAM, HOLDER_REPORTS};
 pub use self::debugger::{DebuggerPayload, environment, ways_to_start};
 pub use self::installation::{INTEL_SERVER, Installation};
 pub use self::manifest::Manifest;

@@ -1,6 +1,6 @@
 //! Finds what gdbside left on an engine and no longer needs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum as State};
@@ -8,7 +8,7 @@ use bollard::query_parameters::{InspectImageOptions, RemoveImageOptions};
 use debug_core::Result;
 use futures_util::future::join_all;
 
-use super::labels::{self, role};
+use super::labels::{self, label, role};
 use super::{Engine, base};
 
 /// Until then, a container that has not started, or a program with no sidecar, may belong to a session that is starting.
@@ -75,10 +75,6 @@ impl Engine {
 
 fn digest(id: &Option<String>) -> Option<&str> {
     id.as_deref().map(|id| id.trim_start_matches("sha256:"))
-}
-
-fn label<'a>(container: &'a ContainerSummary, key: &str) -> Option<&'a str> {
-    container.labels.as_ref().and_then(|labels: &HashMap<_, _>| labels.get(key)).map(String::as_str)
 }
 
 fn judge(container: &ContainerSummary, all: &[ContainerSummary], now: i64) -> Option<Leftover> {

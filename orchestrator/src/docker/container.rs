@@ -39,6 +39,11 @@ impl Container {
         Ok(Self { engine: engine.clone(), id, name, description, details, exit: OnceLock::new() })
     }
 
+    /// Gives it the name of what it stands for, such as a service.
+    pub fn named(self, name: String) -> Self {
+        Self { description: format!("`{name}`"), name, ..self }
+    }
+
     pub(super) fn exit(&self) -> Exit {
         self.exit.get_or_init(|| self.engine.watch(&self.id)).clone()
     }

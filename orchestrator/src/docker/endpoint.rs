@@ -20,8 +20,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn choose() -> Result<Self> {
-        Self::choose_with(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    /// A `context` from the command line goes before everything else.
+    pub fn choose(context: Option<&str>) -> Result<Self> {
+        Self::choose_with(|name| match (name, context) {
+            ("DOCKER_CONTEXT", Some(context)) => Some(context.into()),
+            ("DOCKER_HOST", Some(context)) if context != "default" => None,
+            _ => std::env::var(name).ok().filter(|value| !value.is_empty()),
+        })
     }
 
     fn choose_with(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bollard::errors::Error;
 use bollard::models::ContainerSummary;
@@ -11,10 +12,12 @@ use debug_core::{Problem, Result};
 use tokio::sync::Mutex;
 
 use super::endpoint::Endpoint;
-use crate::Progress;
+use crate::{Places, Progress};
 
 /// An upload is answered only when it has ended.
 const TIMEOUT_SECONDS: u64 = 1800;
+const REMOVAL_POLLS: u32 = 1500;
+const POLL: Duration = Duration::from_millis(20);
 const OLDEST_API: (u32, u32) = (1, 41);
 
 #[derive(Clone)]
@@ -35,10 +38,14 @@ impl std::fmt::Display for Engine {
 impl Engine {
     /// Connects to the engine that `docker` would use.
     pub async fn connect(progress: Arc<dyn Progress>) -> Result<Self> {
-        Self::connect_to(Endpoint::choose()?, progress).await
+        Self::connect_in(&Places::default(), progress).await
     }
 
-    pub(super) async fn connect_to(endpoint: Endpoint, progress: Arc<dyn Progress>) -> Result<Self> {
+    pub async fn connect_in(places: &Places, progress: Arc<dyn Progress>) -> Result<Self> {
+        Self::connect_to(Endpoint::choose(places.context.as_deref())?, progress).await
+    }
+
+    pub(crate) async fn connect_to(endpoint: Endpoint, progress: Arc<dyn Progress>) -> Result<Self> {
         let api = open(&endpoint).await.map_err(|error| unreachable(&endpoint, &error))?;
         Ok(Self { api, endpoint, progress, stocking: Arc::default() })
     }
@@ -83,7 +90,20 @@ impl Engine {
         self.api.remove_container(id, Some(options)).await.or_else(absent_is_fine)
     }
 
-    pub(super) async fn remove_volume(&self, name: &str) -> Result<(), Error> {
+    /// Kills and removes a container. On return its name and its ports are free.
+    pub(crate) async fn discard(&self, id: &str) -> Result<(), Error> {
+        let Err(refusal) = self.remove_container(id, true).await else { return Ok(()) };
+        // The engine may be removing it already.
+        for _ in 0..REMOVAL_POLLS {
+            match self.api.inspect_container(id, None).await {
+                Ok(_) => tokio::time::sleep(POLL).await,
+                Err(error) => return absent_is_fine(error),
+            }
+        }
+        Err(refusal)
+    }
+
+    pub(crate) async fn remove_volume(&self, name: &str) -> Result<(), Error> {
         let options = None::<bollard::query_parameters::RemoveVolumeOptions>;
         self.api.remove_volume(name, options).await.or_else(absent_is_fine)
     }
@@ -111,9 +131,9 @@ async fn open(Endpoint { host, tls, .. }: &Endpoint) -> Result<Docker, Error> {
             Docker::connect_with_ssh_options(host, timeout, version, options)?
         }
         // Asking for the version makes the engine run several programs. Unversioned requests get its own.
-        _ => return Ok(Docker::connect_with_host(host)?.with_timeout(std::time::Duration::from_secs(timeout))),
+        _ => return Ok(Docker::connect_with_host(host)?.with_timeout(Duration::from_secs(timeout))),
     };
-    let patience = std::time::Duration::from_secs(20);
+    let patience = Duration::from_secs(20);
     tokio::time::timeout(patience, remote.negotiate_version()).await.unwrap_or(Err(Error::RequestTimeoutError))
 }
 

@@ -34,6 +34,7 @@ pub async fn start(target: &Container) -> Result<Agent> {
         scope: Scope::Process(1),
         placement: Placement::Host,
         refusal_hint: "add `--cap-add SYS_PTRACE`, or leave `--all-in-one` out".into(),
+        limits: Default::default(),
     };
     let (reader, carrier) = split_output(pieces(output));
     Agent::greet((reader, input), site, ToolkitSource::Installed, carrier).await

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use bollard::models::ContainerSummary;
+
 pub const ROLE: &str = "gdbside.role";
 /// On a sidecar: the full id of its target.
 pub const TARGET: &str = "gdbside.target";
@@ -30,4 +32,8 @@ pub mod role {
 
 pub fn of<const N: usize>(pairs: [(&str, &str); N]) -> HashMap<String, String> {
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+pub fn label<'a>(container: &'a ContainerSummary, key: &str) -> Option<&'a str> {
+    container.labels.as_ref()?.get(key).map(String::as_str)
 }

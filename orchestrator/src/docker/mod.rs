@@ -10,7 +10,7 @@ mod engine;
 mod held;
 mod images;
 mod inside;
-mod labels;
+pub(crate) mod labels;
 mod options;
 mod probe;
 mod program;
@@ -25,9 +25,14 @@ use debug_core::{Problem, Result};
 
 pub(crate) use self::chore::Chore;
 pub use self::clean::Leftover;
-use self::container::Container;
+pub(crate) use self::container::Container;
+pub(crate) use self::endpoint::Endpoint;
 pub use self::engine::Engine;
+pub(crate) use self::engine::is_absent;
+pub(crate) use self::held::{HOLDER_FOLDER, Recipe, start_held};
 pub use self::images::{Build, BuiltImage};
+pub(crate) use self::labels::label;
+pub(crate) use self::options::variables;
 use crate::{Held, Instance, Launch, Runtime, Subject, Supplies, Target};
 
 #[async_trait]
@@ -42,7 +47,7 @@ impl Runtime for Engine {
 
     async fn start_held(&self, launch: &Launch, supplies: &Supplies) -> Result<Held> {
         match &launch.subject {
-            Subject::Image(image) => held::start_image(self, image, None, launch, supplies).await,
+            Subject::Image(image) => held::start_image(self, image, launch, supplies).await,
             Subject::Files(files) => held::start_files(self, files, launch, supplies).await,
             Subject::Described(target) => Err(Problem::new(format!("container `{target}` cannot be started again"))
                 .hint("use `gdbside attach` on it, or `gdbside run` on its image")),

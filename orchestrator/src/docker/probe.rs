@@ -36,7 +36,7 @@ impl Engine {
                 auto_remove: Some(true),
                 ..Default::default()
             }),
-            ..attachable(false)
+            ..attachable(ContainerCreateBody::default(), false)
         };
         let planned = self.plan(role::PROGRAM, None);
         let id = self.create_on_base(&planned, body).await?;

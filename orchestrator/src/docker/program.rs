@@ -3,7 +3,6 @@
 //! The holder writes nothing and does not end until an agent comes, so nothing is lost by attaching after the start.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bollard::query_parameters::ResizeContainerTTYOptions;
@@ -11,12 +10,8 @@ use debug_core::Result;
 use debug_core::protocol::{Ending, WindowSize};
 
 use super::container::Container;
-use super::engine::is_absent;
 use crate::janitor::Pending;
 use crate::{Held, Launch, Program};
-
-const REMOVAL_POLLS: u32 = 1500;
-const POLL: Duration = Duration::from_millis(20);
 
 pub async fn take_over(
     container: Container,
@@ -59,23 +54,11 @@ impl Program for ContainerProgram {
 
     async fn remove(&self) -> Result<()> {
         let Container { engine, id, description, .. } = &*self.container;
-        // The engine may be removing it already. Its name and its ports are free only once that is done.
-        if let Err(refusal) = engine.remove_container(id, true).await
-            && !vanishes(&self.container).await
-        {
-            return Err(engine.problem(format!("cannot remove {description}"), refusal).hint("run `gdbside clean`"));
-        }
+        let removed = engine.discard(id).await;
+        removed.map_err(|error| {
+            engine.problem(format!("cannot remove {description}"), error).hint("run `gdbside clean`")
+        })?;
         self.removal.dismiss();
         Ok(())
     }
-}
-
-async fn vanishes(container: &Container) -> bool {
-    for _ in 0..REMOVAL_POLLS {
-        match container.engine.api.inspect_container(&container.id, None).await {
-            Ok(_) => tokio::time::sleep(POLL).await,
-            Err(error) => return is_absent(&error),
-        }
-    }
-    false
 }

@@ -23,6 +23,7 @@ pub async fn start(target: &Container, supplies: &Supplies) -> Result<Agent> {
         scope: Scope::Container { id: target.id.clone() },
         placement: Placement::Sidecar { shared_pids: shares_pids(&target.details) },
         refusal_hint: refusal_hint(body.host_config.as_ref().expect("it was just set"), stored[0].user_namespace),
+        limits: Default::default(),
     };
 
     let planned = engine.plan(role::SIDECAR, None);
@@ -105,7 +106,7 @@ fn describe(target: &ContainerInspectResponse, stored: &[Stored], privileged: bo
         stop_signal: Some("SIGTERM".into()),
         stop_timeout: Some(GRACE_SECONDS),
         host_config: Some(host_config),
-        ..super::held::attachable(false)
+        ..super::held::attachable(ContainerCreateBody::default(), false)
     }
 }
 

@@ -1,23 +1,12 @@
 //! Through a sidecar, which has few powers and none of the target's files.
 
-use std::path::Path;
-
-use gdbside_tests::{Container, Gdbside, Image, ImageRecipe, Split, docker, gdbside, needs, wait_until};
+use gdbside_tests::{Container, Gdbside, Image, Split, docker, gdbside, needs, wait_until};
 
 use super::ranks::{MPIRUN, allreduce, odd_ranks};
 use super::support::{Stacks, fixture, line_of, source, text};
 
 fn stacks(target: &Container) -> Gdbside {
     gdbside(&["stacks", target.name()])
-}
-
-/// This host's programs, mounted: MPI and Python are too large to import for a test.
-fn host_programs() -> ImageRecipe {
-    let mounts = ["/usr", "/etc/alternatives", "/etc/openmpi"].into_iter().fold(Image::scratch(), ImageRecipe::mount);
-    let links = ["bin", "lib", "lib64"].into_iter();
-    links
-        .fold(mounts, |recipe, name| recipe.symlink(Path::new("/").join(name), Path::new("usr").join(name)))
-        .folder("/tmp")
 }
 
 #[test]
@@ -71,7 +60,7 @@ fn a_replaced_library_is_unwound_from_memory_and_gets_its_lines_by_build_id() {
 #[test]
 fn ranks_are_labelled_under_an_init_and_a_shell_with_their_workers_apart_and_a_full_dev_shm_beside() {
     needs!(docker(), program("mpirun.openmpi"), program("mpicc.openmpi"));
-    let image = host_programs().app(allreduce()).build();
+    let image = Image::host_programs().app(allreduce()).build();
     let script = format!("nice {} --mca plm isolated -n 4 /app/allreduce 3 2; exit", MPIRUN.join(" "));
     let options = ["--init", "--shm-size", "32m", "--env", "HOME=/tmp"];
     let target = Container::start(&image, &options, &["sh", "-c", &script]).ready("ready");
@@ -117,7 +106,8 @@ fn the_odd_replica_is_named_and_one_that_has_ended_is_reported() {
 #[test]
 fn the_page_takes_python_sources_from_the_target() {
     needs!(docker(), program("mpirun.openmpi"), file("/usr/bin/python3"));
-    let image = host_programs().text("/app/job.py", std::fs::read_to_string(source("threads.py")).unwrap()).build();
+    let image =
+        Image::host_programs().text("/app/job.py", std::fs::read_to_string(source("threads.py")).unwrap()).build();
     let target = Container::start(&image, &["--workdir", "/app"], &["/usr/bin/python3", "job.py"]).ready("ready");
     Stacks::when(stacks(&target), |stacks| stacks.reaches(&["größe"]));
     let page = tempfile::NamedTempFile::new().unwrap();

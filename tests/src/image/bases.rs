@@ -44,6 +44,16 @@ impl Image {
         ImageRecipe { base: Some(base), ..ImageRecipe::default() }
     }
 
+    /// This host's programs, mounted: MPI and Python are too large to import for a test.
+    pub fn host_programs() -> ImageRecipe {
+        let mounts =
+            ["/usr", "/etc/alternatives", "/etc/openmpi"].into_iter().fold(Self::scratch(), ImageRecipe::mount);
+        let links = ["bin", "lib", "lib64"].into_iter();
+        links
+            .fold(mounts, |recipe, name| recipe.symlink(Path::new("/").join(name), Path::new("usr").join(name)))
+            .folder("/tmp")
+    }
+
     /// musl alone, for [`crate::Program::for_musl`].
     pub fn musl() -> ImageRecipe {
         Self::scratch().file("/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-x86_64.so.1")

@@ -144,6 +144,14 @@ impl ImageRecipe {
                 }
             }
         }
+        // An engine that remaps users would make up folders that the container's own cannot enter.
+        let parents = self.entries.keys().filter(|_| self.base.is_none()).flat_map(|path| path.ancestors().skip(1));
+        let is_implied = |folder: &&Path| {
+            folder.file_name().is_some() && folder.ancestors().all(|path| !self.entries.contains_key(path))
+        };
+        for folder in parents.filter(is_implied).collect::<std::collections::BTreeSet<_>>() {
+            archive.append_data(&mut header(EntryType::Directory, 0o755, 0), folder, &[][..])?;
+        }
         for (path, entry) in &self.entries {
             match entry {
                 Entry::File(contents) => {

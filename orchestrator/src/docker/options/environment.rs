@@ -16,11 +16,15 @@ pub fn variables(options: &ContainerOptions) -> Result<Vec<String>> {
         })?);
     }
     all.extend(each("--env", "NAME=VALUE", &options.env, variable)?);
+    Ok(last_of_each(all))
+}
+
+pub fn last_of_each(mut all: Vec<String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     all.reverse();
     all.retain(|variable| seen.insert(variable.split('=').next().unwrap_or_default().to_owned()));
     all.reverse();
-    Ok(all)
+    all
 }
 
 /// A bare name takes its value from here. With none here it stays bare, which unsets the image's.

@@ -15,10 +15,11 @@ use crate::ContainerOptions;
 /// A parser fails with the reason alone.
 type Parsed<T> = Result<T, String>;
 
+/// Adds to what `body` has already.
 pub fn apply(options: &ContainerOptions, body: &mut ContainerCreateBody) -> Result<()> {
-    body.env = Some(variables(options)?);
-    body.working_dir.clone_from(&options.workdir);
-    body.user.clone_from(&options.user);
+    body.env = Some(environment::last_of_each([body.env.take().unwrap_or_default(), variables(options)?].concat()));
+    body.working_dir = options.workdir.clone().or(body.working_dir.take());
+    body.user = options.user.clone().or(body.user.take());
     let host = body.host_config.get_or_insert_default();
     for volume in each("--volume", "./data:/data:ro", &options.volumes, mounts::volume)? {
         match volume {
@@ -26,7 +27,12 @@ pub fn apply(options: &ContainerOptions, body: &mut ContainerCreateBody) -> Resu
             mounts::Volume::Bound(bind) => host.binds.get_or_insert_default().push(bind),
         }
     }
-    host.mounts = Some(each("--mount", "type=bind,source=./data,target=/data", &options.mounts, mounts::mount)?);
+    host.mounts.get_or_insert_default().extend(each(
+        "--mount",
+        "type=bind,source=./data,target=/data",
+        &options.mounts,
+        mounts::mount,
+    )?);
     for (port, binding) in each("--publish", "127.0.0.1:8080:80/tcp", &options.ports, network::ports)?.concat() {
         body.exposed_ports.get_or_insert_default().push(port.clone());
         host.port_bindings.get_or_insert_default().entry(port).or_default().get_or_insert_default().push(binding);
@@ -43,14 +49,18 @@ pub fn apply(options: &ContainerOptions, body: &mut ContainerCreateBody) -> Resu
             devices::Device::Named(request) => requests.push(request),
         }
     }
-    host.device_requests = Some(requests);
-    host.shm_size = each("--shm-size", "2g", &options.shm_size, limits::size)?.pop();
-    host.ulimits = Some(each("--ulimit", "nofile=1024:4096", &options.ulimits, limits::ulimit)?);
-    host.group_add = Some(options.groups.clone());
-    host.ipc_mode.clone_from(&options.ipc);
-    host.readonly_rootfs = Some(options.read_only);
-    host.cap_add = Some(options.capabilities.clone());
-    host.cap_drop = Some(options.dropped_capabilities.clone());
+    host.device_requests.get_or_insert_default().extend(requests);
+    host.shm_size = each("--shm-size", "2g", &options.shm_size, limits::size)?.pop().or(host.shm_size);
+    for limit in each("--ulimit", "nofile=1024:4096", &options.ulimits, limits::ulimit)? {
+        let limits = host.ulimits.get_or_insert_default();
+        limits.retain(|earlier| earlier.name != limit.name);
+        limits.push(limit);
+    }
+    host.group_add.get_or_insert_default().extend(options.groups.clone());
+    host.ipc_mode = options.ipc.clone().or(host.ipc_mode.take());
+    host.readonly_rootfs = Some(options.read_only || host.readonly_rootfs == Some(true));
+    host.cap_add.get_or_insert_default().extend(options.capabilities.clone());
+    host.cap_drop.get_or_insert_default().extend(options.dropped_capabilities.clone());
     Ok(())
 }
 

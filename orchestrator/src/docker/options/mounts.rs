@@ -25,7 +25,7 @@ fn anchored(source: &str) -> Parsed<String> {
     if !source.starts_with('.') {
         return Ok(source.into());
     }
-    Ok(std::path::absolute(source).map_err(|error| error.to_string())?.display().to_string())
+    Ok(std::path::absolute(source).map_err(|error| error.to_string())?.components().as_path().display().to_string())
 }
 
 pub fn mount(text: &str) -> Parsed<Mount> {

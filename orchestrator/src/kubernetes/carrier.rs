@@ -1,0 +1,191 @@
+//! The ephemeral container in which agents run. It can never be removed from its pod, so one serves every session.
+
+use std::time::Duration;
+
+use debug_core::toolkit::lodging;
+use debug_core::{Problem, Result};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::cluster::is_against_policy;
+use super::container::Container;
+use super::pace;
+use super::pod::{Pod, State, items, text};
+use super::powers::Powers;
+use super::survey::{self, Survey, User};
+use crate::{Supplies, Toolkit};
+
+const STOCK_IMAGE: &str = "docker.io/library/busybox:1.37";
+/// The variable that marks a carrier, and names its [`Tools`].
+const MARK: &str = "GDBSIDE_CARRIER_TOOLS";
+const SCOUT: &str = "gdbside-scout-";
+const NOBODY: User = User { uid: 65534, gid: 65534 };
+/// A pull may take long. Whatever the kubelet reports as a failure ends the wait at once.
+const START_PATIENCE: Duration = Duration::from_secs(600);
+
+/// What an image has for receiving files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Tools {
+    ShellAndTar,
+    Shell,
+    Tar,
+}
+
+pub struct Carrier {
+    pub name: String,
+    pub tools: Tools,
+    pub powers: Powers,
+    /// False until it has been seen to run.
+    pub has_started: bool,
+    pub is_targets_image: bool,
+}
+
+/// One of ours that runs or is about to, and fits.
+pub fn reusable(pod: &Pod, container: &str, supplies: &Supplies) -> Option<Carrier> {
+    items(&pod.spec()["ephemeralContainers"]).find_map(|spec| {
+        let mark = items(&spec["env"]).find(|variable| variable["name"] == MARK)?;
+        let tools = serde_json::from_value(mark["value"].clone()).ok()?;
+        let (name, powers) = (text(&spec["name"]), Powers::of(spec));
+        let state = pod.state(name);
+        let fits = spec["targetContainerName"] == container
+            && matches!(state, State::Running | State::Starting)
+            && Powers::choices(pod, container, supplies.privileged, false).contains(&powers)
+            && toolkit_image(supplies).is_none_or(|image| spec["image"] == image);
+        fits.then(|| Carrier {
+            name: name.into(),
+            tools,
+            powers,
+            has_started: state == State::Running,
+            is_targets_image: false,
+        })
+    })
+}
+
+fn toolkit_image(supplies: &Supplies) -> Option<&str> {
+    if let Some(Toolkit::Image(image)) = &supplies.toolkit { Some(image) } else { None }
+}
+
+/// Adds a carrier with the first powers that a dry run shows to be allowed. It has yet to start.
+pub async fn add(target: &Container, pod: &Pod, supplies: &Supplies, may_use_targets_image: bool) -> Result<Carrier> {
+    let (cluster, container) = (&target.cluster, &*target.container);
+    let Survey { tools, user, lacks_yama } = survey::survey(target).await?;
+    let stock = cluster.places.carrier.as_deref().unwrap_or(STOCK_IMAGE);
+    let (image, tools, is_targets_image) = match (toolkit_image(supplies), tools.filter(|_| may_use_targets_image)) {
+        (None, Some(tools)) => (text(&pod.container(container)["image"]), tools, true),
+        (toolkit, _) => (toolkit.unwrap_or(stock), Tools::ShellAndTar, false),
+    };
+    let failed = items(&pod.spec()["ephemeralContainers"]).filter(|spec| spec["image"] == image);
+    for name in failed.map(|spec| text(&spec["name"])) {
+        // The kubelet is still trying to pull it, and another container would only be stuck beside this one.
+        if matches!(pod.state(name), State::Stuck(reason) if reason.contains("Image")) {
+            check_starting(pod, name)?;
+        }
+    }
+
+    let name = format!("gdbside-{}", &crate::random_word()[..6]);
+    let idle = cluster.places.carrier_idle().as_secs().to_string();
+    let mut spec = json!({
+        "name": name,
+        "image": image,
+        "imagePullPolicy": if is_targets_image { json!("IfNotPresent") } else { Value::Null },
+        "targetContainerName": container,
+        "workingDir": "/",
+        "env": [{"name": MARK, "value": tools}],
+        // Either waits, and does nothing else. `tar` is ended by a keeper.
+        "command": if tools == Tools::Tar { json!(["tar", "-xf", "-"]) } else { json!(["sh", "-c", lodging::wait_script(&idle)]) },
+        "stdin": tools == Tools::Tar,
+    });
+    let mut refusal = None;
+    for &powers in Powers::choices(pod, container, supplies.privileged, lacks_yama) {
+        let mut user = user.or_else(|| survey::declared_user(pod, container));
+        if powers == Powers::SameUser && user.is_none() && !is_targets_image {
+            user = Some(scout(target, pod, image).await?);
+        }
+        spec["securityContext"] = powers.context(pod, container, user);
+        match patch(target, &spec, true).await {
+            Err(error) if is_against_policy(&error) => refusal = Some(error),
+            allowed => {
+                allowed.map_err(|error| refused(target, error))?;
+                patch(target, &spec, false).await.map_err(|error| refused(target, error))?;
+                return Ok(Carrier { name, tools, powers, has_started: false, is_targets_image });
+            }
+        }
+    }
+    let problem = refused(target, refusal.expect("there is always a choice"));
+    Err(if supplies.privileged {
+        problem.hint("leave `--privileged` out; the CPU can be debugged without it")
+    } else {
+        problem
+    })
+}
+
+async fn patch(target: &Container, spec: &Value, is_dry_run: bool) -> kube::Result<()> {
+    let query = &[("dryRun", "All")][..is_dry_run.into()];
+    let url = target.cluster.url("", &format!("pods/{}/ephemeralcontainers", target.pod), query);
+    target.cluster.send(Method::PATCH, &url, Some(&json!({"spec": {"ephemeralContainers": [spec]}}))).await.map(drop)
+}
+
+fn refused(target: &Container, error: kube::Error) -> Problem {
+    let is_policy = is_against_policy(&error);
+    let problem = target.cluster.problem(format!("cannot add a debug container to pod `{}`", target.pod), error);
+    match is_policy {
+        true => {
+            problem.hint("the namespace's policy refuses even the least that works; ask its owner for an exception")
+        }
+        false => problem,
+    }
+}
+
+/// Only the target's own user may trace it, and the pod does not say who that is. Anyone may read it in `/proc`.
+async fn scout(target: &Container, pod: &Pod, image: &str) -> Result<User> {
+    let scouts =
+        items(&pod.spec()["ephemeralContainers"]).filter(|spec| spec["targetContainerName"] == *target.container);
+    let mut scouts = scouts.map(|spec| text(&spec["name"])).filter(|name| name.starts_with(SCOUT));
+    if let Some(user) = scouts.find_map(|name| survey::read(pod.last_words(name)).user) {
+        return Ok(user);
+    }
+    let name = format!("{SCOUT}{}", &crate::random_word()[..6]);
+    // In a command, Kubernetes reads `$$` as `$`, and leaves what else this script holds.
+    let spec = json!({
+        "name": name,
+        "image": image,
+        "targetContainerName": target.container,
+        "command": ["sh", "-c", survey::scout_script(pod.container_id(&target.container))],
+        "securityContext": Powers::SameUser.context(pod, &target.container, Some(NOBODY)),
+    });
+    patch(target, &spec, false).await.map_err(|error| refused(target, error))?;
+    let since = Instant::now();
+    loop {
+        pace::pause(since).await;
+        let pod = target.cluster.pod(&target.pod).await?;
+        if matches!(pod.state(&name), State::Ended(_)) {
+            return survey::read(pod.last_words(&name)).user.ok_or_else(|| {
+                Problem::new(format!("cannot learn which user runs in pod `{}`", target.pod))
+                    .hint("set `runAsUser` and `runAsGroup` in its security context")
+            });
+        }
+        check_starting(&pod, &name).and(check_patience(since, &name))?;
+    }
+}
+
+/// Fails with the kubelet's reason if the ephemeral container will not run.
+pub fn check_starting(pod: &Pod, name: &str) -> Result<()> {
+    let reason = match pod.state(name) {
+        State::Running | State::Starting => return Ok(()),
+        State::Stuck(reason) => reason,
+        State::Ended(ending) => format!("it exited with status {}", ending.status()),
+    };
+    let image = text(&pod.container(name)["image"]);
+    Err(Problem::new(format!("the debug container in pod `{}` cannot start from `{image}`: {reason}", pod.name()))
+        .hint("it needs an image with `sh`, `sleep` and `tar` that the node can pull: name one with `--carrier IMAGE`"))
+}
+
+pub fn check_patience(since: Instant, name: &str) -> Result<()> {
+    match since.elapsed() < START_PATIENCE {
+        true => Ok(()),
+        false => {
+            Err(Problem::new(format!("`{name}` has not started in ten minutes")).hint("see `kubectl describe pod`"))
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Copies the agent into a carrier, with whatever tools its image has.
+
+use std::fmt::Write;
+
+use bytes::Bytes;
+use debug_core::protocol::Channel;
+use debug_core::protocol::link::Writer;
+use debug_core::toolkit::lodging::{self, FOLDER};
+use debug_core::{Context, Problem, Result};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::io::AsyncWriteExt;
+use tokio::time::Instant;
+
+use super::carrier::{self, Carrier, Tools};
+use super::container::Container;
+use super::pace;
+use super::pod::State;
+use super::stream::Remote;
+use crate::{Meter, Supplies};
+
+/// A failing carrier is noticed within this many tries to reach it.
+const TRIES_PER_LOOK: u32 = 5;
+
+/// Starts a command that says one byte and then waits for us. The inner error says why it did not.
+pub async fn begin(target: &Container, carrier: &Carrier, command: &[&str]) -> Result<Result<(u8, Remote), String>> {
+    let mut remote = match target.cluster.exec(&target.pod, &carrier.name, command).await? {
+        Ok(remote) => remote,
+        Err(complaint) => return Ok(Err(complaint)),
+    };
+    let first = remote.output.next().await;
+    // An agent that needs nothing greets at once. A runtime that cannot execute the command says so on stdout.
+    let answer = first.as_ref().filter(|(channel, _)| *channel == Channel::Stdout).map(|(_, bytes)| bytes[0]);
+    let answer = answer.filter(|byte| [lodging::READY, lodging::SEND_TOOLKIT].contains(byte));
+    let unread = first.map(|(channel, bytes)| (channel, bytes.slice(usize::from(answer.is_some())..)));
+    remote.output = futures_util::stream::iter(unread).chain(remote.output).boxed();
+    Ok(match answer {
+        Some(answer) => Ok((answer, remote)),
+        None => Err(remote.finish().await.complaint),
+    })
+}
+
+pub async fn send_agent(target: &Container, carrier: &Carrier, supplies: &Supplies, stage: &str) -> Result<()> {
+    let pack = target.cluster.packs.get(supplies.agent.clone()).await?;
+    let unreadable = "cannot read the agent's files";
+    let below_tmp = format!("{}/{stage}", FOLDER.trim_start_matches("/tmp/"));
+    let (script, tar) = match carrier.tools {
+        Tools::Shell => {
+            let tar = pack.tar("").try_collect::<Vec<_>>().await.context(unreadable)?.concat();
+            (cut_script(&tar).context(unreadable)?, futures_util::stream::iter([Ok(tar.into())]).boxed())
+        }
+        Tools::ShellAndTar => ("exec tar -xf -".into(), pack.tar("").boxed()),
+        Tools::Tar => (String::new(), pack.tar(&below_tmp).boxed()),
+    };
+    let script =
+        format!("set -e; printf '\\{:o}'; mkdir -p {FOLDER}/{stage}; cd {FOLDER}/{stage}; {script}", lodging::READY);
+
+    // The container can be entered well before the kubelet reports that it runs.
+    let (since, mut tries, mut has_started) = (Instant::now(), 0, carrier.has_started);
+    let mut remote = loop {
+        let reached = match carrier.tools {
+            Tools::Tar => enter_with_tar(target, carrier).await?,
+            _ => begin(target, carrier, &["sh", "-c", &script]).await?.map(|(_, remote)| remote),
+        };
+        let complaint = match reached {
+            Ok(remote) => break remote,
+            Err(complaint) if has_started => {
+                return Err(Problem::new(format!(
+                    "cannot enter the debug container of pod `{}`: {complaint}",
+                    target.pod
+                ))
+                .hint("check that `kubectl exec` works for this pod"));
+            }
+            Err(complaint) => complaint,
+        };
+        tries += 1;
+        tracing::debug!(complaint, "the carrier is not there yet");
+        if tries % TRIES_PER_LOOK == 0 {
+            let pod = target.cluster.pod(&target.pod).await?;
+            super::find::check_running(&pod, &target.container)?;
+            carrier::check_starting(&pod, &carrier.name).and(carrier::check_patience(since, &carrier.name))?;
+            has_started = pod.state(&carrier.name) == State::Running;
+        }
+        pace::pause(since).await;
+    };
+    tracing::debug!(tries, "the carrier runs");
+    let mut input = std::mem::replace(&mut remote.input, Box::pin(tokio::io::sink()));
+    let sending = async move { upload(tar, &mut input, None).await.and(input.shutdown().await) };
+    let (_, outcome) = tokio::join!(sending, remote.finish());
+    match outcome.succeeded {
+        true => Ok(()),
+        false => Err(Problem::new(format!("cannot copy the agent into pod `{}`: {}", target.pod, outcome.complaint))
+            .hint("name an image with `sh`, `tar` and a /tmp that all may write, with `--carrier IMAGE`")),
+    }
+}
+
+/// `tar` says nothing before it has read, so a first one shows that the container is there.
+async fn enter_with_tar(target: &Container, carrier: &Carrier) -> Result<Result<Remote, String>> {
+    let exec = |command| target.cluster.exec(&target.pod, &carrier.name, command);
+    let outcome = match exec(&["tar", "--help"]).await? {
+        Ok(remote) => remote.finish().await,
+        Err(complaint) => return Ok(Err(complaint)),
+    };
+    if outcome.ran { exec(&["tar", "-xf", "-", "-C", "/tmp"]).await } else { Ok(Err(outcome.complaint)) }
+}
+
+/// Commands that unpack this tar without `tar`. Its files are executables, which the padding of a block does not harm.
+fn cut_script(tar: &[u8]) -> std::io::Result<String> {
+    let mut script = String::from("cat >tar; ");
+    for entry in tar::Archive::new(tar).entries()? {
+        let entry = entry?;
+        let (path, skip, count) = (entry.path()?, entry.raw_file_position() / 512, entry.size().div_ceil(512));
+        let path = shlex::try_quote(path.to_str().unwrap_or_default()).map_err(std::io::Error::other)?;
+        let _ = match entry.header().entry_type().is_dir() {
+            true => write!(script, "mkdir {path}; "),
+            false => write!(script, "dd if=tar of={path} skip={skip} count={count} 2>/dev/null; chmod 755 {path}; "),
+        };
+    }
+    Ok(script + "rm tar")
+}
+
+pub async fn upload(
+    mut pieces: BoxStream<'_, std::io::Result<Bytes>>,
+    input: &mut Writer,
+    meter: Option<(Box<dyn Meter>, u64)>,
+) -> std::io::Result<()> {
+    let mut sent = 0;
+    while let Some(piece) = pieces.try_next().await? {
+        input.write_all(&piece).await?;
+        sent += piece.len() as u64;
+        meter.iter().for_each(|(meter, total)| meter.set_bytes(sent.min(*total), *total));
+    }
+    Ok(())
+}
