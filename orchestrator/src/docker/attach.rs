@@ -34,7 +34,9 @@ impl Engine {
     pub(super) fn watch(&self, id: &str) -> Exit {
         let (engine, id) = (self.clone(), id.to_owned());
         let waiting = AbortOnDropHandle::new(tokio::spawn(async move {
-            match engine.api.wait_container(&id, None::<WaitContainerOptions>).next().await {
+            // For any other condition Podman polls, and reports 0 for a container that has removed itself meanwhile.
+            let options = WaitContainerOptions { condition: "next-exit".into() };
+            match engine.api.wait_container(&id, Some(options)).next().await {
                 Some(Ok(exit)) => Ok(crate::ending_of(exit.status_code)),
                 Some(Err(Error::DockerContainerWaitError { code, .. })) => Ok(crate::ending_of(code)),
                 Some(Err(error)) => Err(engine.problem("cannot learn how the container ended", error)),

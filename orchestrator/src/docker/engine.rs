@@ -92,15 +92,14 @@ impl Engine {
 
     /// Kills and removes a container. On return its name and its ports are free.
     pub(crate) async fn discard(&self, id: &str) -> Result<(), Error> {
-        let Err(refusal) = self.remove_container(id, true).await else { return Ok(()) };
-        // The engine may be removing it already.
+        // The engine may be removing it already, and Podman refuses until its sidecar has gone.
         for _ in 0..REMOVAL_POLLS {
-            match self.api.inspect_container(id, None).await {
-                Ok(_) => tokio::time::sleep(POLL).await,
-                Err(error) => return absent_is_fine(error),
+            match self.remove_container(id, true).await {
+                Err(Error::DockerResponseServerError { .. }) => tokio::time::sleep(POLL).await,
+                outcome => return outcome,
             }
         }
-        Err(refusal)
+        self.remove_container(id, true).await
     }
 
     pub(crate) async fn remove_volume(&self, name: &str) -> Result<(), Error> {

@@ -31,6 +31,7 @@ pub async fn start(target: &Container, supplies: &Supplies) -> Result<Agent> {
     let id = match &supplies.toolkit {
         Some(Toolkit::Image(image)) => {
             body.image = Some(image.clone());
+            body.healthcheck = Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() });
             engine.create(&planned, body).await.map_err(failed)?
         }
         _ => engine.create_on_base(&planned, body).await?,
@@ -102,7 +103,6 @@ fn describe(target: &ContainerInspectResponse, stored: &[Stored], privileged: bo
         user: Some("0:0".into()),
         working_dir: Some("/".into()),
         labels: Some(labels::of([(labels::TARGET, id)])),
-        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         stop_signal: Some("SIGTERM".into()),
         stop_timeout: Some(GRACE_SECONDS),
         host_config: Some(host_config),

@@ -62,7 +62,12 @@ fn under_restricted_a_distroless_pod_is_debugged_as_the_user_that_only_its_image
     let namespace = Namespace::enforcing("restricted");
     namespace.start_pod(
         "api",
-        restricted(pod_of(&with_ticker(Image::distroless(), &ticker()).change("USER 1234:4321").build())),
+        restricted(pod_of(
+            &with_ticker(Image::distroless(), &ticker())
+                .text("/etc/passwd", "app:x:1234:4321::/:/none\n")
+                .change("USER 1234")
+                .build(),
+        )),
     );
 
     assert_right_symbols(namespace.gdbside(&["attach", "pod/api"]));
