@@ -17,6 +17,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create] # a WebSocket opens with GET, for which newer servers ask both
+  - apiGroups: [""]
+    resources: [pods/log] # optional: shows the program's output in an editor
+    verbs: [get]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [get]

@@ -4,8 +4,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use debug_core::Result;
-use debug_core::protocol::{Ending, Placement, Scope, Site};
+use futures_util::stream::BoxStream;
+use futures_util::{AsyncBufReadExt, StreamExt};
+use debug_core::protocol::{Channel, Ending, Placement, Scope, Site};
 use tokio::time::Instant;
 
 use super::carrier::{self, Carrier};
@@ -108,6 +111,18 @@ impl Instance for Container {
             }
             outcome => outcome,
         }
+    }
+
+    async fn output(&self) -> Option<BoxStream<'static, (Channel, Bytes)>> {
+        let query = [("container", &*self.container), ("follow", "true"), ("tailLines", "0")];
+        let request = http::Request::get(self.cluster.url("", &format!("pods/{}/log", self.pod), &query));
+        let log = Box::pin(self.cluster.client.request_stream(request.body(Vec::new()).ok()?).await.ok()?);
+        let pieces = futures_util::stream::unfold(log, |mut log| async {
+            let piece = Bytes::copy_from_slice(log.fill_buf().await.ok().filter(|piece| !piece.is_empty())?);
+            log.consume_unpin(piece.len());
+            Some(((Channel::Stdout, piece), log))
+        });
+        Some(pieces.fuse().boxed())
     }
 
     async fn ending(&self) -> Option<Ending> {
