@@ -30,7 +30,7 @@ impl Attach {
         let follower = Follower::of(tool.as_ref());
         let target = self.place.target(&self.target);
         let (defaults, instance) = tokio::try_join!(self.place.defaults(&target), self.place.resolve_one(&target))?;
-        let options = self.session.or(defaults);
+        let options = self.session.or(defaults, tool.is_some());
         let session = Session::new(&options).driven_by(tool);
         tokio::select! {
             status = session.attach(&*instance) => status,

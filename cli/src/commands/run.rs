@@ -42,7 +42,7 @@ impl Run {
             Some(target) => (target.clone(), Subject::Described(target)),
             None => subject(self.words.remove(0)),
         };
-        let session_options = self.session.or(self.place.defaults(&target).await?);
+        let session_options = self.session.or(self.place.defaults(&target).await?, tool.is_some());
         let mut session = Session::new(&session_options).driven_by(tool);
         session.offload = self.offload.map(|device| if device == "gpu" { Offload::Gpu } else { Offload::Cpu });
         session.all_in_one = self.all_in_one;

@@ -67,10 +67,10 @@ impl FromStr for MaxPause {
 }
 
 impl SessionOptions {
-    /// Fills in what the command line leaves open.
-    pub fn or(&self, mut defaults: Defaults) -> Self {
+    /// Fills in what the command line leaves open. An editor has breakpoints of its own.
+    pub fn or(&self, mut defaults: Defaults, has_editor: bool) -> Self {
         let mut options = self.clone();
-        if options.breakpoints.is_empty() {
+        if options.breakpoints.is_empty() && !has_editor {
             options.breakpoints = std::mem::take(&mut defaults.breakpoints);
         }
         options.process = options.process.or(defaults.process.take());

@@ -6,9 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use debug_core::Result;
+use debug_core::protocol::{Channel, Ending, Placement, Scope, Site};
 use futures_util::stream::BoxStream;
 use futures_util::{AsyncBufReadExt, StreamExt};
-use debug_core::protocol::{Channel, Ending, Placement, Scope, Site};
 use tokio::time::Instant;
 
 use super::carrier::{self, Carrier};

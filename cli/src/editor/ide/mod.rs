@@ -26,7 +26,9 @@ impl Args for AttachLine {
     fn augment_args(command: Command) -> Command {
         let target = Arg::new("target").value_name("TARGET").required(true).value_parser(value_parser!(Target));
         let command = command.arg(target.help("What to attach to, as `attach` names it"));
-        SessionOptions::augment_args(TargetOptions::augment_args(command)).mut_arg("batch", |batch| batch.hide(true))
+        SessionOptions::augment_args(TargetOptions::augment_args(command))
+            .mut_arg("batch", |batch| batch.hide(true))
+            .mut_arg("selector", |selector| selector.hide(true))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -41,6 +41,9 @@ pub(super) fn lines(content: &[u8]) -> Parsed<Vec<String>> {
     let text = std::str::from_utf8(content).ok().filter(|text| !text.contains('\0')).ok_or("it is not UTF-8 text")?;
     let mut variables = Vec::new();
     for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim_start).zip(1..) {
+        if line.contains('\r') {
+            return Err(format!("line {number} ends in a carriage return alone"));
+        }
         if line.is_empty() || line.starts_with('#') {
             continue;
         }

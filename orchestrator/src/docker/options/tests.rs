@@ -21,6 +21,7 @@ fn mistakes_are_refused_with_the_option_and_an_example() {
     for limit in ["nofile", "files=1", "nofile=2:1", "nofile=-1:1", "nofile=1:2:3"] {
         assert!(limits::ulimit(limit).is_err(), "{limit}");
     }
+    assert!(environment::lines(b"# note\rA=1\r").is_err() && environment::lines(b"\xff\xfeA\0").is_err());
     for size in ["", "g", "-1", "1x", "1gg", "99999999p"] {
         assert!(limits::size(size).is_err(), "{size}");
     }
