@@ -52,7 +52,8 @@ fn the_first_fault_is_reported_however_its_handler_ends_the_process() {
 fn redis_prints_its_own_report_and_its_first_fault_is_caught() {
     needs!(docker(), program("redis-server"), program("redis-cli"));
     let image = Image::with_shell().host_program("redis-server").host_program("redis-cli").build();
-    let command = ["redis-server", "--enable-debug-command", "yes", "--save", ""];
+    // Its memory test scrambles what the kernel reads when it is preempted, which would cut the report short.
+    let command = ["redis-server", "--enable-debug-command", "yes", "--crash-memcheck-enabled", "no"];
     let (target, bundle) = (Container::start(&image, &LOCKED_DOWN, &command).ready("Ready to accept"), Bundle::new());
     let mut watch = bundle.watch(&target, &[]);
     docker(&["exec", "--detach", target.name(), "redis-cli", "debug", "segfault"]);
