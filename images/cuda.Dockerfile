@@ -1,4 +1,4 @@
-# NVIDIA's cuda-gdb, and nothing else of CUDA: it works through the target's own driver.
+# NVIDIA's cuda-gdb with its disassembler, and no more of CUDA: it works through the target's own driver.
 ARG BASE=ubuntu:24.04
 FROM ${BASE}
 
@@ -14,5 +14,5 @@ RUN chmod 644 /etc/apt/keyrings/cuda.asc \
  && apt-get install --yes --no-install-recommends ca-certificates gdb \
  && echo "deb [signed-by=/etc/apt/keyrings/cuda.asc] ${REPOSITORY} /" >/etc/apt/sources.list.d/cuda.list \
  && apt-get update \
- && apt-get install --yes --no-install-recommends "cuda-gdb-${CUDA}" \
+ && apt-get install --yes --no-install-recommends "cuda-gdb-${CUDA}" "cuda-cuobjdump-${CUDA}" "cuda-nvdisasm-${CUDA}" \
  && rm -rf /var/lib/apt/lists/*

@@ -10,6 +10,7 @@ mod files;
 mod images;
 mod options;
 mod report;
+mod serve;
 mod session;
 mod signals;
 mod stacks;

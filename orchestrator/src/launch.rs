@@ -39,6 +39,7 @@ pub struct ContainerOptions {
     pub env_files: Vec<std::path::PathBuf>,
     pub volumes: Vec<String>,
     pub mounts: Vec<String>,
+    pub tmpfs: Vec<String>,
     pub ports: Vec<String>,
     pub workdir: Option<String>,
     pub user: Option<String>,

@@ -13,6 +13,7 @@ mod lodge;
 mod manual;
 mod open;
 mod run;
+mod serve;
 mod stacks;
 
 use std::sync::LazyLock;
@@ -50,6 +51,8 @@ pub enum Command {
     Ide(ide::Ide),
     /// Serve the Debug Adapter Protocol on stdin and stdout, for an editor
     Dap(dap::Dap),
+    /// Offer gdbserver or gdbserver-ze to your own gdb, and to no other user
+    Serve(serve::Serve),
     /// Remove leftovers and packed toolkits
     Clean(clean::Clean),
     /// Print completions for a shell
@@ -84,6 +87,7 @@ impl Command {
             Self::Open(command) => runtime.block_on(command.run()),
             Self::Ide(command) => command.run(),
             Self::Dap(command) => runtime.block_on(command.run()),
+            Self::Serve(command) => runtime.block_on(command.run()),
             Self::Clean(command) => runtime.block_on(command.run()),
             Self::Janitor => {
                 runtime.block_on(orchestrator::janitor::serve());

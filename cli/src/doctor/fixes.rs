@@ -75,8 +75,8 @@ impl Dialect {
                 format!("{} within its reach", quoted(folder)),
             ],
             Fix::MakeWritable(folder) => [
-                format!("--mount {}", quoted(&format!("type=tmpfs,destination={folder}"))),
-                format!("tmpfs: [{}]", text(folder)),
+                format!("--tmpfs {}", quoted(&format!("{folder}:exec,mode=1777"))),
+                format!("tmpfs: [{}]", text(&format!("{folder}:exec,mode=1777"))),
                 format!("an emptyDir volume, mounted at {}", text(folder)),
                 format!("a writable {}", quoted(folder)),
             ],
@@ -105,6 +105,6 @@ mod tests {
     #[test]
     fn a_folder_that_the_target_named_stays_one_word() {
         let fix = Dialect::Docker.word(&Fix::MakeWritable("/tmp/a b;c".into()));
-        assert_eq!(shlex::split(&fix).unwrap().last().unwrap(), "type=tmpfs,destination=/tmp/a b;c");
+        assert_eq!(shlex::split(&fix).unwrap().last().unwrap(), "/tmp/a b;c:exec,mode=1777");
     }
 }

@@ -54,6 +54,9 @@ pub struct DockerRunOptions {
     /// Set a resource limit
     #[arg(long, value_name = "NAME=SOFT[:HARD]")]
     ulimit: Vec<String>,
+    /// Mount a file system that lives in memory
+    #[arg(long, value_name = "FOLDER[:OPTIONS]")]
+    tmpfs: Vec<String>,
     /// Make the root file system read-only
     #[arg(long)]
     read_only: bool,
@@ -106,6 +109,7 @@ impl From<DockerRunOptions> for ContainerOptions {
             shm_size: options.shm_size,
             ipc: options.ipc,
             ulimits: options.ulimit,
+            tmpfs: options.tmpfs,
             read_only: options.read_only,
             capabilities: options.cap_add,
             dropped_capabilities: options.cap_drop,

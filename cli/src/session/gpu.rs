@@ -2,6 +2,7 @@
 //!
 //! A wish comes from the sidecar, so only the few changes that `run` promises are ever made.
 
+use debug_core::Problem;
 use debug_core::gpu::SET_UP_VARIABLES;
 use debug_core::protocol::{Fix, GpuRequest, Offload, Wish};
 use orchestrator::{ContainerOptions, Engine, Launch, Subject, Supplies, Toolkit};
@@ -11,7 +12,7 @@ use crate::{debuggers, report};
 
 /// More than the nodes and groups of any machine, and an end for an agent that never has enough.
 const MAX_FIXES: usize = 256;
-const TEMPORARY_FOLDER: &str = "type=tmpfs,destination=/tmp,tmpfs-mode=1777";
+const TEMPORARY_FOLDER: &str = "/tmp:exec,mode=1777";
 
 pub struct Grants {
     pub request: GpuRequest,
@@ -66,8 +67,8 @@ impl Grants {
     fn make(&mut self, fix: &Fix) -> Option<()> {
         let is_container = self.engine.is_some();
         let options = self.options.as_mut()?;
-        let mut mounts = options.volumes.iter().chain(&options.mounts);
-        let has_own_tmp = mounts.any(|mount| mount.split([':', ',', '=']).skip(1).any(|part| part == "/tmp"));
+        let mut mounts = options.volumes.iter().chain(&options.mounts).chain(&options.tmpfs);
+        let has_own_tmp = mounts.any(|mount| mount.split([':', ',', '=']).any(|part| part == "/tmp"));
         let is_render_node =
             |node: &str| node.strip_prefix("/dev/dri/renderD").is_some_and(|n| n.parse::<u16>().is_ok());
         match fix {
@@ -79,7 +80,7 @@ impl Grants {
             }
             Fix::AddGroup(group) if is_container => options.groups.push(group.to_string()),
             Fix::MakeWritable(folder) if is_container && folder == "/tmp" && !has_own_tmp => {
-                options.mounts.push(TEMPORARY_FOLDER.into());
+                options.tmpfs.push(TEMPORARY_FOLDER.into());
             }
             _ => return None,
         }
@@ -94,6 +95,19 @@ impl Grants {
         if let Some((launch, options)) = launch.zip(self.options.as_ref()) {
             launch.options = options.clone();
         }
+    }
+
+    /// `/sys` may show a card whose node the engine lacks. True if the failed start can be tried again without it.
+    pub fn withdraw_devices(&mut self, problem: &Problem, launch: &mut Launch, original: &ContainerOptions) -> bool {
+        let is_blamed = |fix: &Fix| matches!(fix, Fix::AddDevice(node) if problem.message.contains(node));
+        if !self.fixes.iter().any(is_blamed) {
+            return false;
+        }
+        report::note(&format!("going on without the machine's GPU: {problem}"));
+        self.request.may_add_devices = false;
+        (self.fixes, self.announced) = (Vec::new(), 0);
+        (self.options, launch.options) = (Some(original.clone()), original.clone());
+        true
     }
 
     /// Tells the user, once, how the program's container differs from what they asked for.

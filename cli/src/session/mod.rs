@@ -128,13 +128,17 @@ impl<'a> Session<'a> {
         // A tool sets its breakpoints first, and runs the program itself.
         let is_driven = matches!(self.terminal.console(), Console::Mi(_));
         let mut run_to = if is_driven { RunTo::FirstInstruction } else { self.memory.first_stop() };
+        let asked_for = launch.options.clone();
         loop {
             launch.terminal = self.terminal.size();
             let starting = tokio::select! {
-                starting = self.in_time(start(runtime, &launch, &supplies)) => starting?,
+                starting = self.in_time(start(runtime, &launch, &supplies)) => starting,
                 signal = signals.ending() => return Ok(status::killed_by(signal)),
             };
-            let Some((mut program, agent)) = starting else { return Ok(self.timed_out()) };
+            if starting.as_ref().is_err_and(|problem| self.grants.withdraw_devices(problem, &mut launch, &asked_for)) {
+                continue;
+            }
+            let Some((mut program, agent)) = starting? else { return Ok(self.timed_out()) };
             self.on_start.inspect(|tell| tell(&program.instance));
             let start = Start::Held { command: program.command.clone(), run_to, keep: launch.keep };
             let mut outcome = self.converse(agent, start, &mut signals, Some(&mut program)).await;

@@ -30,6 +30,7 @@ pub fn serve(start_runtime: impl FnOnce() -> Handle) -> Result<()> {
     let appetite = if matches!(task, Task::Session(_)) { Appetite::DEBUGGER } else { Appetite::AGENT_ALONE };
     let outcome = memory::guard(&client, site, appetite, |site| match task {
         Task::Doctor(request) => crate::doctor::run(&client, &site, &request),
+        Task::Serve(request) => session::serve::run(&client, &site, &request),
         Task::Session(request) => session::run(&client, site, request),
         Task::Catch(request) => crate::catch::run(&client, &site, &request),
         Task::Stacks(request) => crate::stacks::run(&client, &site, &request),

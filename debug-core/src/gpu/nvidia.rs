@@ -3,9 +3,12 @@
 //! There is no switch and no variable to set. cuda-gdb makes the program's own driver load a debugging library, and
 //! the two then talk through a temporary folder that both must see.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use nix::sys::statvfs::FsFlags;
 
 use super::Viewpoint;
+use crate::elf;
 use crate::protocol::{Check, Fix};
 
 const CONTROL: &str = "/dev/nvidiactl";
@@ -42,7 +45,7 @@ fn driver(view: &Viewpoint) -> Check {
     };
     let beside = Some(cuda.with_file_name(DEBUGGER_LIBRARY)).filter(|path| view.root.exists(path));
     match beside.or_else(|| view.find_library(DEBUGGER_LIBRARY)) {
-        Some(library) => Check::ok("cuda-driver", format!("{} has {} with it", cuda.display(), library.display())),
+        Some(library) => needs_of(view, &library),
         None => Check::fail(
             "cuda-driver",
             format!("the driver's {DEBUGGER_LIBRARY} is missing, though {} is there", cuda.display()),
@@ -54,11 +57,26 @@ fn driver(view: &Viewpoint) -> Check {
     }
 }
 
+/// An image that has just enough for CUDA may have too little for its debugger.
+fn needs_of(view: &Viewpoint, library: &Path) -> Check {
+    let linked = view.root.open(library).map(elf::linked_libraries).unwrap_or_default();
+    let missing: Vec<String> =
+        linked.into_iter().filter(|name| name.contains(".so") && view.find_library(name).is_none()).collect();
+    if missing.is_empty() {
+        return Check::ok("cuda-driver", format!("the driver has its {}", library.display()));
+    }
+    let missing = missing.join(", ");
+    let detail = format!("the driver's {DEBUGGER_LIBRARY} needs {missing}, which the image lacks");
+    Check::fail("cuda-driver", detail, Fix::advice(format!("add {missing} to the image")))
+}
+
 fn temporary_folder(view: &Viewpoint) -> Check {
     let folder = view.variable("TMPDIR").unwrap_or("/tmp");
-    if view.can_write_in(folder) {
-        return Check::ok("gpu-tmp", format!("{folder} is writable"));
-    }
-    let detail = format!("{folder} is not writable, and cuda-gdb talks to the driver through files there");
+    let flaw = match folder {
+        _ if !view.can_write_in(folder) => "is not writable",
+        _ if view.is_mounted(folder, FsFlags::ST_NOEXEC) => "is mounted noexec",
+        _ => return Check::ok("gpu-tmp", format!("{folder} is writable")),
+    };
+    let detail = format!("{folder} {flaw}, and the driver has to start its debugging helper from there");
     Check::fail("gpu-tmp", detail, Fix::MakeWritable(folder.into()))
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::identity::Identity;
 use super::*;
-use crate::protocol::{Check, Fix, Status, Vendor};
+use crate::protocol::{Check, Fix, Offload, Status, Vendor};
 use crate::root::Root;
 use crate::target::Capabilities;
 
@@ -240,4 +240,22 @@ proptest! {
         let discarding = format!("{selector};!level_zero:gpu");
         prop_assert!(!intel::selects_gpu(&discarding, "level_zero"));
     }
+}
+
+#[test]
+fn run_gives_only_the_nodes_whose_kernels_can_be_debugged_unless_the_user_insists() {
+    let set_up = |machine: Machine, offload| {
+        std::fs::remove_dir_all(machine.folder.path().join("dev")).unwrap();
+        let is_offloads = |fix: &Fix| matches!(fix, Fix::SetVariable { name, .. } if name != intel::DEBUGGING);
+        let SetUp { fixes, vendor } = SetUp::new(&machine.view, offload, true);
+        (fixes.into_iter().filter(|fix| !is_offloads(fix)).collect::<Vec<_>>(), vendor)
+    };
+    let laptop = || Machine::bare().card(128, 0, TIGER_LAKE, Some((I915, "1")));
+    let node = |number| Fix::AddDevice(format!("/dev/dri/renderD{number}"));
+    assert_eq!(set_up(laptop(), None), (vec![], None));
+    assert_eq!(set_up(laptop(), Some(Offload::Gpu)), (vec![node(128)], None));
+
+    let with_arc = || laptop().card(129, 1, ARC, Some((I915, "1")));
+    assert_eq!(set_up(with_arc(), None), (vec![node(129), Fix::set(intel::DEBUGGING, "1")], Some(Vendor::Intel)));
+    assert_eq!(set_up(with_arc(), Some(Offload::Cpu)), (vec![], None));
 }

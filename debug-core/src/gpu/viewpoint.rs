@@ -124,10 +124,13 @@ impl Viewpoint {
     }
 
     pub fn can_write_in(&self, folder: &str) -> bool {
-        self.root.locate(Path::new(folder)).is_ok_and(|folder| {
-            fstatvfs(&folder).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_RDONLY))
-                && self.identity.may(&folder, Need::WriteInFolder)
-        })
+        !self.is_mounted(folder, FsFlags::ST_RDONLY)
+            && self.root.locate(Path::new(folder)).is_ok_and(|folder| self.identity.may(&folder, Need::WriteInFolder))
+    }
+
+    pub fn is_mounted(&self, folder: &str, flag: FsFlags) -> bool {
+        let mount = self.root.locate(Path::new(folder)).ok().and_then(|folder| fstatvfs(&folder).ok());
+        mount.is_some_and(|mount| mount.flags().contains(flag))
     }
 
     /// Whether the process may open all of these device nodes.

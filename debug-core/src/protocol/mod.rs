@@ -52,6 +52,11 @@ pub enum ToClient {
     Session(SessionEvent),
     Diagnosis(Diagnosis),
     Catch(CatchEvent),
+    /// A server for this process starts with the first `Input`.
+    Serving {
+        pid: i32,
+        has_intel_gpu: bool,
+    },
     Done(Result<(), Problem>),
 }
 
@@ -67,6 +72,7 @@ pub enum Task {
     Catch(CatchRequest),
     Stacks(crate::stacks::StacksRequest),
     Doctor(DoctorRequest),
+    Serve(ServeRequest),
 }
 
 /// What the runtime knows of the place where it started the agent.

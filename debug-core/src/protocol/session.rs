@@ -27,6 +27,15 @@ pub struct SessionRequest {
     pub max_pause: Option<Duration>,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServeRequest {
+    pub process: Option<String>,
+    pub toolkit: ToolkitSource,
+    pub toolkit_is_chosen: bool,
+    /// gdbserver-ze in place of gdbserver.
+    pub gpu: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Start {
     /// The program is someone's running job.

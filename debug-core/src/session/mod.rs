@@ -11,6 +11,7 @@ mod gpu;
 mod pause;
 mod powers;
 mod rescue;
+pub mod serve;
 mod supervisor;
 mod thread_db;
 mod view;
@@ -22,7 +23,7 @@ use std::time::Instant;
 
 use self::powers::Powers;
 use self::thread_db::ThreadDb;
-use self::view::View;
+use self::view::{Entrance, View};
 use self::workspace::Workspace;
 pub use self::workspace::remove_workspaces_of;
 use crate::agent::Client;
@@ -52,6 +53,15 @@ struct Session {
 }
 
 impl Session {
+    /// cuda-gdb attaches and detaches by calling functions in the program, which dies if that is cut short.
+    fn debugs_cuda(&self) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| gpu.vendor == crate::protocol::Vendor::Nvidia)
+    }
+
+    fn entrance(&self) -> Entrance {
+        Entrance { view: self.view, pid: self.process.pid, capabilities: self.powers.capabilities }
+    }
+
     /// Whether the program was started for this session, and ends with it.
     fn owns_program(&self) -> bool {
         matches!(self.request.start, Start::Held { keep: false, .. })
@@ -76,7 +86,7 @@ pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<
     let Some(process) = find_process(client, &site, &request)? else { return Ok(()) };
     let continued = rescue::Continued::on_drop(&process, &request.start);
     let session = prepare(client, site, request, deadline, process)?;
-    let gpu::Choice::Debug(gpu, lines) = gpu::choose(&session) else { return Ok(()) };
+    let gpu::Choice::Debug(gpu, lines) = gpu::choose(&session)? else { return Ok(()) };
     if gpu.is_none() && session.request.gpu.is_required {
         return Err(crate::Problem::new(lines.join("; ")));
     }

@@ -20,6 +20,8 @@ const RESUME_PATIENCE: Duration = Duration::from_secs(1);
 /// With the next, this keeps the promise that a target runs again within two seconds.
 const STOP_PATIENCE: Duration = Duration::from_millis(400);
 const QUIT_PATIENCE: Duration = Duration::from_millis(1200);
+/// Attaching to a program with many kernels takes this long. Giving up is likely to kill the program.
+const CUDA_PATIENCE: Duration = Duration::from_secs(25);
 
 /// What the other threads tell the supervisor.
 pub enum Happening {
@@ -50,6 +52,7 @@ pub fn supervise(session: &Arc<Session>, continued: Continued) -> Result<()> {
         is_late: false,
         is_resuming: false,
         has_attached: false,
+        is_running: false,
     };
     let exit = supervisor.watch();
     if exit.is_none() {
@@ -83,6 +86,7 @@ struct Supervisor<'a> {
     /// The pause budget is spent, and gdb has been told to resume.
     is_resuming: bool,
     has_attached: bool,
+    is_running: bool,
 }
 
 impl Supervisor<'_> {
@@ -103,19 +107,20 @@ impl Supervisor<'_> {
             match self.next([self.deadline, pause_ends].into_iter().flatten().min()) {
                 Some(Happening::Exited(status)) => return Some(status),
                 Some(Happening::Finish) => return None,
-                Some(Happening::Interrupt) => drop(self.debugger.interrupt()),
+                Some(Happening::Interrupt) => self.interrupt(),
                 Some(Happening::Attached) => {
                     self.has_attached = true;
                     self.announce_budget();
                 }
                 Some(Happening::Running(is_running)) => {
+                    self.is_running = is_running;
                     self.clock.set_paused(Instant::now(), !is_running);
                     if is_running && std::mem::take(&mut self.is_resuming) {
                         resume_by = None;
                         self.clock.forgive(Instant::now());
                     }
                     if is_running && self.is_late {
-                        self.debugger.interrupt();
+                        self.interrupt();
                     }
                 }
                 None if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) => self.time_out()?,
@@ -124,6 +129,12 @@ impl Supervisor<'_> {
                     resume_by = Some(Instant::now() + RESUME_PATIENCE);
                 }
             }
+        }
+    }
+
+    fn interrupt(&self) {
+        if self.has_attached || !self.session.debugs_cuda() {
+            self.debugger.interrupt();
         }
     }
 
@@ -147,7 +158,7 @@ impl Supervisor<'_> {
         self.is_batch().then(|| {
             self.deadline = Some(Instant::now() + LATE_COMMANDS);
             self.debugger.set_gate(Gate::StacksOnly);
-            self.debugger.interrupt();
+            self.interrupt();
         })
     }
 
@@ -167,9 +178,36 @@ impl Supervisor<'_> {
         Some(())
     }
 
-    fn shut_down(&self) {
+    /// A SIGTERM would cut cuda-gdb's detach short, so it is stopped and asked until it has gone. False if it will not.
+    fn see_cuda_out(&mut self) -> bool {
+        let deadline = Instant::now() + CUDA_PATIENCE;
+        while Instant::now() < deadline {
+            // A `quit` at the gate follows an attach that is under way.
+            if self.has_attached && !self.is_running {
+                self.debugger.ask_to_quit();
+            } else if self.has_attached {
+                self.debugger.interrupt();
+            }
+            let (next_try, was_running) = (Some(Instant::now() + STOP_PATIENCE), self.is_running);
+            while !was_running || self.is_running {
+                match self.next(next_try) {
+                    Some(Happening::Exited(_)) => return true,
+                    Some(Happening::Attached) => self.has_attached = true,
+                    Some(Happening::Running(is_running)) => self.is_running = is_running,
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+        }
+        false
+    }
+
+    fn shut_down(&mut self) {
         self.session.client.finish();
         self.debugger.set_gate(Gate::Quit);
+        if self.session.debugs_cuda() && self.see_cuda_out() {
+            return;
+        }
         // A function that the user has called must be unwound before the detach, which only a stop does.
         let has_stopped = |happening: &Happening| matches!(happening, Happening::Running(false));
         if self.debugger.interrupt() && self.exits_within(STOP_PATIENCE, has_stopped) {

@@ -1,9 +1,18 @@
 //! How the debugger comes to see the target's files.
 
-use std::fs;
-use std::os::fd::RawFd;
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::unistd::{chdir, chroot, setsid};
 
 use super::Powers;
 use crate::protocol::{Placement, Site};
@@ -62,5 +71,37 @@ impl View {
             Self::Chroot => format!("/proc/self/fd/{AGENT_ROOT}{}", path.as_ref().display()).into(),
             Self::Shared | Self::Mirror { .. } => path.as_ref().into(),
         }
+    }
+}
+
+/// The way into a view, for a debugger or its server.
+#[derive(Clone, Copy)]
+pub struct Entrance {
+    pub view: View,
+    /// The target.
+    pub pid: i32,
+    pub capabilities: Capabilities,
+}
+
+impl Entrance {
+    /// A program that starts in the view with these capabilities alone, and is sent SIGTERM if the calling thread ends.
+    pub fn command(self, program: impl AsRef<OsStr>) -> io::Result<Command> {
+        let targets_root = CString::new(format!("/proc/{}/root", self.pid))?;
+        let agents_root = (self.view == View::Chroot).then(|| File::open("/")).transpose()?;
+        let enter = move || {
+            setsid()?;
+            if let Some(agents_root) = &agents_root {
+                // SAFETY: takes no pointer, and nothing else in this process uses that number.
+                Errno::result(unsafe { libc::dup2(agents_root.as_raw_fd(), AGENT_ROOT) })?;
+                chroot(targets_root.as_c_str())?;
+            }
+            chdir(c"/")?;
+            self.capabilities.keep_only()?;
+            Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
+        };
+        let mut command = Command::new(program);
+        // SAFETY: it makes nothing but system calls.
+        unsafe { command.pre_exec(enter) };
+        Ok(command)
     }
 }

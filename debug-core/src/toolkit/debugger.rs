@@ -111,6 +111,13 @@ impl Payload for DebuggerPayload {
             // The server has to load the Level Zero of the program that it serves.
             manifest.leave_out("lib/libze");
         }
+        // cuda-gdb steps through a kernel by having these disassemble it.
+        for name in ["cuobjdump", "nvdisasm"].into_iter().filter(|_| self.vendor == Some(Vendor::Nvidia)) {
+            let beside = Some(self.path().with_file_name(name)).filter(|tool| tool.exists());
+            if let Some(tool) = beside.or_else(|| which::which(name).ok()) {
+                manifest.add_program(name, &tool)?;
+            }
+        }
         if let Some(vendor) = self.vendor {
             manifest.add_embedded(marker(vendor), b"");
         }
@@ -139,14 +146,6 @@ impl Payload for DebuggerPayload {
 /// The empty file that says whose debugger a toolkit's `gdb` is.
 pub(super) fn marker(vendor: Vendor) -> String {
     format!("share/{}", vendor.debugger())
-}
-
-/// Commands that start a toolkit's program: on the target's C library, and else on the toolkit's. In both it finds
-/// the target's other libraries, once `$LD_LIBRARY_PATH` is filled in.
-pub fn ways_to_start(toolkit: &Path, name: &str) -> [Vec<PathBuf>; 2] {
-    let program = toolkit.join("libexec").join(name);
-    let libraries = toolkit.join("lib:$LD_LIBRARY_PATH");
-    [vec![program.clone()], vec![toolkit.join("lib/ld.so"), "--library-path".into(), libraries, program]]
 }
 
 fn add_python(manifest: &mut Manifest, library: &Path) -> Result<()> {

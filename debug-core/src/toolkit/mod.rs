@@ -16,7 +16,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub use self::agent::{AGENT_COMMAND, AgentPayload, HOLDER, HOLDER_PROGRAM, HOLDER_REPORTS};
-pub use self::debugger::{DebuggerPayload, environment, ways_to_start};
+pub use self::debugger::{DebuggerPayload, environment};
 pub use self::installation::{INTEL_SERVER, Installation};
 pub use self::manifest::Manifest;
 pub use self::supplied::{FOLDER_IN_IMAGE, Supplied};

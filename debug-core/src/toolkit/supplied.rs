@@ -38,6 +38,15 @@ impl Supplied {
         Self::find(source, Some(vendor)).is_ok()
     }
 
+    /// Whether even CPU code would be debugged with this vendor's debugger.
+    pub fn has_only(source: &ToolkitSource, vendor: Vendor) -> bool {
+        match Self::find(source, None) {
+            Ok(Self::Packed(folder)) => folder.join(marker(vendor)).exists(),
+            Ok(Self::Installed(debugger)) => debugger.name() == vendor.debugger(),
+            Err(_) => false,
+        }
+    }
+
     /// The folder of a toolkit that runs in any root. An installed debugger is laid out as one, in `spare`.
     pub fn folder(&self, spare: PathBuf) -> Result<PathBuf> {
         match self {

@@ -71,10 +71,23 @@ pub fn forward_input(session: &Session, mut input: File, happenings: Sender<Happ
     while let Some(Input::Data(bytes)) = session.client.next_input() {
         if matches!(session.request.console, Console::Mi(_)) && bytes == MI_INTERRUPT {
             let _ = happenings.send(Happening::Interrupt);
+        } else if let Some(token) = bare_detach(&bytes).filter(|_| session.debugs_cuda()) {
+            // MI's own command would skip the hook that makes cuda-gdb's detach safe.
+            let _ = writeln!(input, "{token}-interpreter-exec console detach");
         } else {
             let _ = input.write_all(&bytes);
         }
     }
+    // The debugger's `keyboard` keeps the console open, so gdb would not see the end.
+    if session.debugs_cuda() && !session.client.is_finishing() {
+        let _ = input.write_all(b"quit\n");
+    }
+}
+
+/// The token of a line that is MI's `-target-detach`.
+fn bare_detach(line: &[u8]) -> Option<&str> {
+    let (token, rest) = str::from_utf8(line).ok()?.split_once("-target-detach")?;
+    (token.bytes().all(|byte| byte.is_ascii_digit()) && rest.lines().count() == 1).then_some(token)
 }
 
 pub fn forward_sizes(client: &Client, terminal: &File) {

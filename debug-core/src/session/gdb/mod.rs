@@ -31,7 +31,7 @@ use super::files::Files;
 use super::rescue::Journal;
 use super::supervisor::Happening;
 use super::watch::Watch;
-use crate::protocol::SessionEvent;
+use crate::protocol::{Console, SessionEvent};
 use crate::target::{self, Tracee};
 use crate::{Context, Result};
 
@@ -40,6 +40,8 @@ pub struct Debugger {
     child: spawn::Child,
     script: Script,
     commands: File,
+    /// The console, for a debugger that has to be asked to quit.
+    keyboard: Option<File>,
     relay: Arc<Relay>,
     _happenings: Sender<Happening>,
 }
@@ -50,6 +52,8 @@ impl Debugger {
         let script = Script::write(session, &toolkit)?;
         let (ours, theirs) = Streams::open(&session.request.console).context("cannot open the debugger's terminal")?;
         let commands = ours.commands.try_clone().context("cannot open the debugger's terminal")?;
+        let keyboard = session.debugs_cuda().then(|| ours.input.try_clone()).transpose();
+        let keyboard = keyboard.context("cannot open the debugger's terminal")?;
         let relay = Relay::start(session, ours, script.steps.clone(), happenings.clone());
         let journal = Arc::new(Journal::default());
         let watch = Watch { session: session.clone(), files, relay: relay.clone(), journal: journal.clone() };
@@ -64,7 +68,7 @@ impl Debugger {
             // There is no time to ask gdb, and its death is repaired at once.
             let _ = kill(pid, Signal::SIGKILL);
         });
-        Ok(Self { session: session.clone(), child, script, commands, relay, _happenings: happenings })
+        Ok(Self { session: session.clone(), child, script, commands, keyboard, relay, _happenings: happenings })
     }
 
     pub fn set_gate(&self, gate: Gate) {
@@ -88,6 +92,16 @@ impl Debugger {
 
     pub fn resume_without_breakpoints(&self) {
         let _ = (&self.commands).write_all(b"-interpreter-exec console disable\n-exec-continue\n");
+    }
+
+    /// Types `quit`, which gdb reads once it has nothing else to do.
+    pub fn ask_to_quit(&self) {
+        let is_terminal = matches!(self.session.request.console, Console::Terminal { .. });
+        // Ctrl-U clears a line that was begun, and Ctrl-D ends a question or a definition.
+        let keys: &[u8] = if is_terminal { b"\x15quit\n\x04" } else { b"quit\n" };
+        let keyboard = self.keyboard.as_ref().and_then(|keyboard| keyboard.try_clone().ok());
+        // A console that nobody reads would block.
+        std::thread::spawn(move || keyboard.map(|mut keyboard| keyboard.write_all(keys)));
     }
 
     /// gdb answers this by detaching.

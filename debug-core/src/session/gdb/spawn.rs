@@ -1,22 +1,18 @@
 //! Starts gdb in its view, with its powers, and under the agent's watch.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::mpsc;
 
 use nix::errno::Errno;
-use nix::sys::prctl;
-use nix::sys::signal::Signal;
-use nix::unistd::{Pid, chdir, chroot, setsid};
+use nix::unistd::Pid;
 
 use super::console::DebuggerStreams;
 use super::toolkit::Toolkit;
 use crate::protocol::Console;
 use crate::seccomp::Listener;
-use crate::session::view::AGENT_ROOT;
 use crate::session::watch::{self, Watch};
 use crate::session::workspace::{HOME, WRITTEN};
 use crate::session::{Session, View};
@@ -72,7 +68,7 @@ fn no_watch(error: Errno) -> Problem {
 
 fn command(session: &Session, toolkit: &Toolkit, streams: DebuggerStreams) -> std::io::Result<Command> {
     let DebuggerStreams { stdin, stdout, stderr, observer } = streams;
-    let mut command = Command::new(&toolkit.debugger);
+    let mut command = session.entrance().command(&toolkit.debugger)?;
     if toolkit.folder.is_some() || session.view == View::Chroot {
         command.env_clear();
     }
@@ -83,29 +79,17 @@ fn command(session: &Session, toolkit: &Toolkit, streams: DebuggerStreams) -> st
         .stdout(stdout)
         .stderr(stderr);
 
-    let targets_root = std::ffi::CString::new(format!("/proc/{}/root", session.process.pid))?;
-    let agents_root = (session.view == View::Chroot).then(|| File::open("/")).transpose()?;
     let has_terminal = matches!(session.request.console, Console::Terminal { .. });
-    let capabilities = session.powers.capabilities;
-    let enter = move || {
-        // SAFETY: neither call takes a pointer, and nothing else in this process uses these two numbers.
-        let inherit = |from: RawFd, to| Errno::result(unsafe { libc::dup2(from, to) });
-        setsid()?;
+    let take_streams = move || {
         if has_terminal {
-            // SAFETY: as above.
+            // SAFETY: takes no pointer.
             Errno::result(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) })?;
         }
-        inherit(observer.as_raw_fd(), OBSERVER)?;
-        if let Some(agents_root) = &agents_root {
-            inherit(agents_root.as_raw_fd(), AGENT_ROOT)?;
-            chroot(targets_root.as_c_str())?;
-        }
-        chdir(c"/")?;
-        capabilities.keep_only()?;
-        Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
+        // SAFETY: takes no pointer, and nothing else in this process uses that number.
+        Ok(Errno::result(unsafe { libc::dup2(observer.as_raw_fd(), OBSERVER) }).map(drop)?)
     };
     // SAFETY: it makes nothing but system calls.
-    unsafe { command.pre_exec(enter) };
+    unsafe { command.pre_exec(take_streams) };
     Ok(command)
 }
 

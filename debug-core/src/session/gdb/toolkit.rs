@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use crate::Result;
+use crate::session::gpu::Origin;
 use crate::session::{Session, View};
-use crate::toolkit::{self, INTEL_SERVER, Installation, Supplied};
+use crate::toolkit::Supplied;
 
 /// Paths are as the debugger names them.
 pub struct Toolkit {
@@ -21,34 +22,27 @@ impl Toolkit {
         let in_target = gpu.and_then(|gpu| gpu.in_target.as_ref());
         let vendor = gpu.filter(|_| in_target.is_none()).map(|gpu| gpu.vendor);
         let supplied = Supplied::find(&session.request.toolkit, vendor)?;
-        let lay_out = || Ok(session.view.agents(supplied.folder(session.workspace.path("toolkit"))?));
-        let (mut toolkit, servers) = match (in_target, &supplied) {
-            (Some(own), _) => {
-                let (mut toolkit, servers) = Self::installed(own);
-                toolkit.variables.push(("SHELL", lay_out()?.join("bin/sh").display().to_string()));
-                toolkit.variables.extend(
-                    session.process.environment().unwrap_or_default().remove("PATH").map(|path| ("PATH", path)),
-                );
-                (toolkit, servers)
-            }
-            (None, Supplied::Installed(debugger)) if session.view != View::Chroot => {
-                Self::installed(debugger.installation())
-            }
-            (None, _) => {
-                let folder = lay_out()?;
-                let servers = toolkit::ways_to_start(&folder, INTEL_SERVER).into();
-                (Self { debugger: folder.join("bin/gdb"), folder: Some(folder), variables: Vec::new() }, servers)
-            }
+        let installation = match &supplied {
+            Supplied::Installed(debugger) if session.view != View::Chroot => Some(debugger.installation()),
+            _ => None,
         };
-        // Also where gdb-oneapi is to debug only the CPU, Intel's script would quit it for want of a shell.
-        toolkit.variables.push(("INTELGT_AUTO_ATTACH_DISABLE", "1".into()));
-        toolkit.variables.extend(gpu.iter().flat_map(|gpu| gpu.environment(session, &servers)));
-        Ok(toolkit)
-    }
+        let laid_out =
+            installation.is_none().then(|| supplied.folder(session.workspace.path("toolkit"))).transpose()?;
+        let folder = session.view.agents(laid_out.unwrap_or_default());
 
-    fn installed(installation: &Installation) -> (Self, Vec<Vec<PathBuf>>) {
-        let variables = installation.environment().into_iter().map(|(name, path)| (name, path.display().to_string()));
-        let toolkit = Self { debugger: installation.debugger.clone(), folder: None, variables: variables.collect() };
-        (toolkit, installation.server.iter().map(|server| vec![server.clone()]).collect())
+        // Also where gdb-oneapi is to debug only the CPU, Intel's script would quit it for want of a shell.
+        let mut variables = vec![("INTELGT_AUTO_ATTACH_DISABLE", "1".into())];
+        let origin = in_target.or(installation).map_or(Origin::Toolkit(&folder), Origin::Installed);
+        variables.extend(gpu.iter().flat_map(|gpu| gpu.environment(session, &origin)));
+        let Origin::Installed(installation) = origin else {
+            return Ok(Self { debugger: folder.join("bin/gdb"), folder: Some(folder), variables });
+        };
+        variables.extend(installation.environment().into_iter().map(|(name, path)| (name, path.display().to_string())));
+        if in_target.is_some() {
+            variables.push(("SHELL", folder.join("bin/sh").display().to_string()));
+            let path = session.process.environment().unwrap_or_default().remove("PATH");
+            variables.extend(path.map(|path| ("PATH", path)));
+        }
+        Ok(Self { debugger: installation.debugger.clone(), folder: None, variables })
     }
 }

@@ -1,14 +1,14 @@
-//! cuda-gdb attaches to the GPU by itself. It only has to share the program's temporary folder.
+//! cuda-gdb attaches to the GPU by itself, and has to share the program's temporary folder.
+//!
+//! Both it and the driver leave files there: an empty `cuda-dbg`, and `PID/session1/NvDebugAgent`.
 
-use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::protocol::Vendor;
 use crate::session::{Session, View};
-
-const FOLDER: &str = "cuda-dbg";
 
 fn temporary_folder(session: &Session) -> PathBuf {
     session.process.environment().unwrap_or_default().remove("TMPDIR").unwrap_or("/tmp".into()).into()
@@ -22,22 +22,39 @@ pub fn environment(session: &Session) -> Vec<(&'static str, String)> {
     vec![("TMPDIR", root + &super::text(&temporary_folder(session)))]
 }
 
-/// Removes, when dropped, the empty folder that cuda-gdb leaves in the target.
-pub struct Traces(Option<std::fs::File>);
+/// Removes, when dropped, what a session with cuda-gdb has left in the target.
+pub struct Traces {
+    session: Arc<Session>,
+    folder: PathBuf,
+    /// Sorted.
+    earlier: Vec<OsString>,
+}
 
 impl Traces {
-    pub fn of(session: &Session) -> Self {
-        let uses_cuda = session.gpu.as_ref().is_some_and(|gpu| gpu.vendor == Vendor::Nvidia);
-        let folder =
-            uses_cuda.then(|| temporary_folder(session)).filter(|folder| !session.root.exists(folder.join(FOLDER)));
-        Self(folder.and_then(|folder| session.root.locate(&folder).ok()))
+    pub fn of(session: &Arc<Session>) -> Option<Self> {
+        session.debugs_cuda().then_some(())?;
+        let folder = temporary_folder(session);
+        Some(Self { earlier: session.root.list(&folder).ok()?, folder, session: session.clone() })
+    }
+
+    /// A folder goes only if it is empty.
+    fn remove(&self, path: &Path, kind: UnlinkatFlags) -> Option<()> {
+        let path = self.folder.join(path);
+        unlinkat(self.session.root.locate(path.parent()?).ok()?, path.file_name()?, kind).ok()
     }
 }
 
 impl Drop for Traces {
     fn drop(&mut self) {
-        if let Some(folder) = &self.0 {
-            let _ = unlinkat(folder.as_fd(), FOLDER, UnlinkatFlags::RemoveDir);
+        let names = self.session.root.list(&self.folder).unwrap_or_default();
+        for new in names.iter().filter(|name| self.earlier.binary_search(name).is_err()).map(Path::new) {
+            let run = new.join("session1");
+            if self.remove(&run.join("NvDebugAgent"), UnlinkatFlags::NoRemoveDir).is_some() {
+                self.remove(&run, UnlinkatFlags::RemoveDir);
+            } else if new != Path::new("cuda-dbg") {
+                continue;
+            }
+            self.remove(new, UnlinkatFlags::RemoveDir);
         }
     }
 }

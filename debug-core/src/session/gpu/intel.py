@@ -18,8 +18,7 @@ def _gdbside_intel() -> None:
     import subprocess
     from collections.abc import Iterator
 
-    settings = json.loads(os.environ.pop("GDBSIDE_INTEL"))
-    stdio = ["--multi", "--once", "-"]
+    server = json.loads(os.environ.pop("GDBSIDE_SERVER"))
 
     def run(command: str) -> None:
         gdb.execute(command, to_string=True)
@@ -31,8 +30,7 @@ def _gdbside_intel() -> None:
     @contextlib.contextmanager
     def servers_environment() -> Iterator[None]:
         own = dict(os.environ)
-        libraries = (settings["environment"].get("LD_LIBRARY_PATH"), own.get("LD_LIBRARY_PATH"))
-        os.environ.update(settings["environment"], LD_LIBRARY_PATH=":".join(filter(None, libraries)))
+        os.environ.update(server["environment"])
         os.environ.pop("ZE_AFFINITY_MASK", None)
         try:
             yield
@@ -40,28 +38,24 @@ def _gdbside_intel() -> None:
             os.environ.clear()
             os.environ.update(own)
 
-    def try_server(words: list[str]) -> str | None:
-        """What it complains of, or None if it ends well."""
+    def complaint() -> str:
+        """Of a server that dies as it starts, gdb sees only a broken connection."""
         try:
             # The toolkit is reached through a descriptor.
             ended = subprocess.run(
-                words, input=b"", capture_output=True, cwd="/", close_fds=False, timeout=30, check=False
+                server["command"], input=b"", capture_output=True, cwd="/", close_fds=False, timeout=30, check=False
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)
-        return ended.stderr.decode(errors="replace")[:500] if ended.returncode else None
+        return ended.stderr.decode(errors="replace")[:500] if ended.returncode else ""
 
     def connect() -> None:
         with servers_environment():
-            libraries = os.environ["LD_LIBRARY_PATH"]
-            servers = [[word.replace("$LD_LIBRARY_PATH", libraries) for word in words] for words in settings["servers"]]
-            server = next((words for words in servers[:-1] if try_server([*words, "--version"]) is None), servers[-1])
             try:
                 # The server refuses a working directory outside its root, as gdb's is.
-                run("target extended-remote | cd / && exec " + shlex.join(server + stdio))
+                run("target extended-remote | cd / && exec " + shlex.join(server["command"]))
             except gdb.error as error:
-                # Of a server that dies as it starts, gdb sees only a broken connection.
-                raise gdb.error(try_server(server + stdio) or str(error)) from None
+                raise gdb.error(complaint() or str(error)) from None
 
     class Devices:
         """The connection to gdbserver-ze, which carries an inferior for each device or tile."""

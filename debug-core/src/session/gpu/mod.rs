@@ -15,8 +15,10 @@ use crate::gpu::{SetUp, Survey, Viewpoint};
 use crate::protocol::{Placement, Question, SessionRequest, Site, Start, Vendor, Wish};
 use crate::target::Process;
 use crate::toolkit::{Installation, Supplied};
+use crate::{Problem, Result};
 
 pub use self::cuda::Traces;
+pub use self::intel::{IntelServer, Origin};
 
 /// What `help gdbside` prints, for every gdb.
 pub const HELP: &str = include_str!("help.gdb");
@@ -58,26 +60,46 @@ fn own_debugger(site: &Site, request: &SessionRequest, vendor: Vendor, view: &Vi
     Installation::find(vendor, view).filter(|_| may_use)
 }
 
-pub fn choose(session: &Session) -> Choice {
-    let only_cpu = |reason: String| Choice::Debug(None, vec![format!("only CPU code can be debugged: {reason}")]);
-    let Session { client, site, request, process, .. } = session;
-    let view = match Viewpoint::of(process) {
+pub fn choose(session: &Session) -> Result<Choice> {
+    let view = match Viewpoint::of(&session.process) {
         Ok(view) => view,
-        Err(error) => return only_cpu(format!("cannot see what GPU the program has: {error}")),
+        Err(error) => return Ok(only_cpu(format!("cannot see what GPU the program has: {error}"))),
     };
     let survey = Survey::new(&view);
-    let vendor = match survey.verdict() {
-        Ok(vendor) => vendor,
-        Err(reason) => return only_cpu(reason),
-    };
-    let name = vendor.debugger();
-    // From a sidecar, only the target's view has the GPU driver that the debugger needs.
-    let is_inside = matches!(session.view, View::Chroot | View::Shared);
-    if !is_inside && site.placement != Placement::Host {
-        return only_cpu(format!("{name} has to run among the target's files, which this sidecar cannot safely do"));
+    match survey.verdict().and_then(|vendor| reachable(session, vendor)) {
+        Ok(vendor) => Ok(find_debugger(session, vendor, &view, &survey)),
+        // cuda-gdb cannot be kept off the GPU, and an attach that fails can leave the program hanging.
+        Err(reason)
+            if view.loaded("libcud").is_some() && Supplied::has_only(&session.request.toolkit, Vendor::Nvidia) =>
+        {
+            Err(Problem::new(format!("cannot debug {} with cuda-gdb: {reason}", session.process))
+                .hint("mend that, or debug its CPU code with plain gdb: install it, or pass `--toolkit IMAGE`"))
+        }
+        Err(reason) => Ok(only_cpu(reason)),
     }
+}
 
-    let in_target = own_debugger(site, request, vendor, &view);
+fn only_cpu(reason: String) -> Choice {
+    Choice::Debug(None, vec![format!("only CPU code can be debugged: {reason}")])
+}
+
+/// Whether the debugger can run where the GPU's driver needs it to.
+fn reachable(session: &Session, vendor: Vendor) -> Result<Vendor, String> {
+    let pids = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    let name = vendor.debugger();
+    if matches!(session.view, View::Mirror { .. }) && session.site.placement != Placement::Host {
+        Err(format!("{name} has to run among the target's files, which this sidecar cannot safely do"))
+    } else if vendor == Vendor::Nvidia && pids("self") != pids(&session.process.pid.to_string()) {
+        Err(format!("{name} has to run in the program's pid namespace; name its container, not its pid"))
+    } else {
+        Ok(vendor)
+    }
+}
+
+fn find_debugger(session: &Session, vendor: Vendor, view: &Viewpoint, survey: &Survey) -> Choice {
+    let Session { client, site, request, process, .. } = session;
+    let name = vendor.debugger();
+    let in_target = own_debugger(site, request, vendor, view);
     if in_target.is_none() && !Supplied::holds(&request.toolkit, vendor) {
         let wish = Wish { pid: process.pid, fixes: Vec::new(), debugger: Some(vendor) };
         if matches!(request.start, Start::Attach) && client.agrees(Question::Gpu(wish)) {
@@ -103,17 +125,23 @@ pub fn choose(session: &Session) -> Choice {
 }
 
 impl Gpu {
-    /// What the debugger needs in its environment. `servers` are the ways to start Intel's, the best first.
-    pub fn environment(&self, session: &Session, servers: &[Vec<PathBuf>]) -> Vec<(&'static str, String)> {
+    /// What the debugger needs in its environment.
+    pub fn environment(&self, session: &Session, origin: &Origin) -> Vec<(&'static str, String)> {
         match self.vendor {
-            Vendor::Intel => intel::environment(session, servers),
+            Vendor::Intel => {
+                let server = IntelServer::new(origin, &session.process, session.entrance());
+                vec![("GDBSIDE_SERVER", serde_json::to_string(&server).expect("it holds only text"))]
+            }
             Vendor::Nvidia => cuda::environment(session),
         }
     }
 
-    /// A script to load before attaching, with its file name.
-    pub fn script(&self) -> Option<(&'static str, &'static str)> {
-        (self.vendor == Vendor::Intel).then_some(("intel.py", include_str!("intel.py")))
+    /// The scripts to load before attaching, with their file names.
+    pub fn scripts(&self) -> &'static [(&'static str, &'static str)] {
+        match self.vendor {
+            Vendor::Intel => &[("intel.py", include_str!("intel.py"))],
+            Vendor::Nvidia => &[("cuda.py", include_str!("cuda.py")), ("cuda.gdb", include_str!("cuda.gdb"))],
+        }
     }
 }
 

@@ -58,6 +58,8 @@ pub fn apply(options: &ContainerOptions, body: &mut ContainerCreateBody) -> Resu
     }
     host.group_add.get_or_insert_default().extend(options.groups.clone());
     host.ipc_mode = options.ipc.clone().or(host.ipc_mode.take());
+    let tmpfs = options.tmpfs.iter().map(|tmpfs| tmpfs.split_once(':').unwrap_or((tmpfs, "")));
+    host.tmpfs.get_or_insert_default().extend(tmpfs.map(|(folder, settings)| (folder.into(), settings.into())));
     host.readonly_rootfs = Some(options.read_only || host.readonly_rootfs == Some(true));
     host.cap_add.get_or_insert_default().extend(options.capabilities.clone());
     host.cap_drop.get_or_insert_default().extend(options.dropped_capabilities.clone());

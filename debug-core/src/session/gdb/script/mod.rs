@@ -46,11 +46,11 @@ impl Script {
             source("quiet", &settings::quiet())?,
             source("prelude.py", include_str!("prelude.py"))?,
             source("help", gpu::HELP)?,
-            source("defaults", &settings::defaults(session))?,
         ];
-        if let Some((name, text)) = session.gpu.as_ref().and_then(gpu::Gpu::script) {
+        for (name, text) in session.gpu.iter().flat_map(gpu::Gpu::scripts) {
             early.push(source(name, text)?);
         }
+        early.push(source("defaults", &settings::defaults(session))?);
         if workspace.root.exists(format!("{HOME}/.gdbinit")) {
             early.push("source ~/.gdbinit".into());
         }

@@ -67,9 +67,11 @@ maint set internal-error quit yes
 maint set internal-error corefile no
 define hook-quit
 set confirm off
+{leaving}
 {quit}
 end
 ",
+        leaving = if session.debugs_cuda() { "_gdbside_leaving" } else { "" },
         quit = Marker::Quit.command()
     );
     if !session.view.runs_targets_code() {
