@@ -4,6 +4,7 @@
 
 mod crashes;
 mod editors;
+mod gpu;
 mod kubernetes;
 mod measure;
 mod recipe;
@@ -18,7 +19,8 @@ use table::Table;
 /// A name to filter by, and a function that adds its rows. A case panics if an answer is wrong.
 type Case = (&'static str, fn(&mut Table));
 
-const TOPICS: &[&[Case]] = &[session::CASES, stacks::CASES, crashes::CASES, editors::CASES, kubernetes::CASES];
+const TOPICS: &[&[Case]] =
+    &[session::CASES, stacks::CASES, crashes::CASES, editors::CASES, kubernetes::CASES, gpu::CASES];
 
 fn main() -> ExitCode {
     // cargo adds `--bench`.

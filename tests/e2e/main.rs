@@ -3,6 +3,7 @@
 mod completions;
 mod crashes;
 mod editors;
+mod gpu;
 mod harness;
 mod kubernetes;
 mod release;

@@ -15,6 +15,7 @@ mod engine;
 pub mod fixtures;
 mod fresh_install;
 mod gdbside;
+pub mod gpu;
 mod image;
 pub mod need;
 mod outcome;
