@@ -96,6 +96,7 @@ impl Names {
                 frames.push(marker(format!("<{} frames left out>", step.omitted), Origin::Marker));
             }
         }
+        frames.extend(trace.walk.is_cut_short.then(|| marker("<the rest cannot be read>".into(), Origin::Marker)));
         // Where the native stack could not be followed to its end, the Python frames are still all there.
         frames.extend(runs.flat_map(|run| python(&run.positions)));
         frames

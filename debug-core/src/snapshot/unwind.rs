@@ -2,7 +2,7 @@
 //!
 //! The compiler's tables come first. Where code has none, [`super::follow`] reads its instructions.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use gimli::{Encoding, EndianSlice, EvaluationResult, Expression, Format, LittleEndian, Location, Value};
@@ -33,6 +33,8 @@ pub struct Walk {
     pub steps: Vec<Step>,
     /// A register was needed that only stopping the thread would give, so the steps beyond it are an estimate.
     pub lacked_registers: bool,
+    /// The tables promised another frame, and the stack does not hold a sound one.
+    pub is_cut_short: bool,
 }
 
 pub struct Unwinder<'a> {
@@ -51,16 +53,21 @@ impl<'a> Unwinder<'a> {
         let code = Code { space, word: &word };
         let mut walk = Walk::default();
         let (mut is_caller, mut has_met_rule) = (false, false);
+        let mut signal_frames = HashSet::new();
         while let Some((counter, stack_pointer)) = registers.get(RIP).zip(registers.get(RSP)) {
             let address = counter.wrapping_sub(is_caller.into());
             // A call through a bad pointer is worth showing, and a bad return address is not.
             if walk.steps.len() == MAX_DEPTH || (is_caller && !space.is_code(address)) {
+                // Some runtimes end their stacks with a zero.
+                walk.is_cut_short &= counter != 0;
                 break;
             }
             let rule = self.rule(address);
             let is_signal_frame =
                 rule.as_ref().map_or_else(|| code.is_signal_return(counter), |rule| rule.is_signal_frame);
             walk.steps.push(Step { address, stack_pointer, is_signal_frame, omitted: 0 });
+
+            walk.is_cut_short = is_signal_frame || rule.as_deref().is_some_and(has_caller);
 
             let caller = match &rule {
                 _ if is_signal_frame => Some(Registers::in_signal_context(stack_pointer, word)),
@@ -79,7 +86,8 @@ impl<'a> Unwinder<'a> {
             has_met_rule |= rule.is_some();
             // Only a signal handler may be on another stack. `vfork` keeps its return address in a register.
             let goes_outwards = |caller: &Registers| match caller.get(RSP) {
-                Some(next) => is_signal_frame || next > stack_pointer || (next == stack_pointer && !is_caller),
+                Some(_) if is_signal_frame => signal_frames.insert(stack_pointer),
+                Some(next) => next > stack_pointer || (next == stack_pointer && !is_caller),
                 None => false,
             };
             let Some(caller) = caller.filter(goes_outwards) else { break };
@@ -100,6 +108,11 @@ impl<'a> Unwinder<'a> {
         };
         self.rules.entry(address).or_insert_with(look_up).clone()
     }
+}
+
+/// A thread's first function says that it has no return address.
+fn has_caller(rule: &Rule) -> bool {
+    rule.registers.iter().any(|(number, restore)| *number == RIP && !matches!(restore, Restore::Lost))
 }
 
 /// The caller's registers. `None` if the rule needs one that is not known.
@@ -148,5 +161,48 @@ fn evaluate(code: &[u8], first: Option<u64>, registers: &Registers, word: &dyn F
     match evaluation.as_result().first()?.location {
         Location::Address { address } => Some(address),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    static OWN_SPACE: std::sync::LazyLock<AddressSpace> =
+        std::sync::LazyLock::new(|| AddressSpace::read(std::process::id() as i32, &Default::default()).unwrap());
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_expression_ends(code in prop::collection::vec(prop_oneof![0..0x98u8, any::<u8>()], 0..24), first: u64) {
+            let mut registers = Registers::default();
+            registers.set(RSP, Some(first));
+            evaluate(&code, Some(first), &registers, &|address| Some(!address));
+        }
+
+        #[test]
+        fn a_walk_of_any_stack_ends_and_stays_in_code(words in prop::collection::vec((0..4u8, any::<u64>()), 64)) {
+            let mut stack = vec![0u64; words.len()];
+            let (base, library) = (stack.as_ptr() as u64, libc::pause as *const () as u64);
+            for (place, (kind, noise)) in stack.iter_mut().zip(&words) {
+                *place = match kind {
+                    0 => base + noise % 64 * 8,
+                    1 => *noise,
+                    _ => library + noise % 0x10000,
+                };
+            }
+            let mut registers = Registers::default();
+            registers.set(RIP, Some(library + words[0].1 % 0x10000));
+            registers.set(RSP, Some(base));
+            registers.set(RBP, Some(stack[1]));
+            let steps = Unwinder::new(&OWN_SPACE).walk(registers, &StackCopy::default()).steps;
+            prop_assert!(steps.iter().all(|step| step.omitted == 0));
+            prop_assert!(steps.windows(2).all(|pair| pair[0].is_signal_frame || OWN_SPACE.is_code(pair[1].address)));
+            std::hint::black_box(stack);
+        }
     }
 }
