@@ -23,13 +23,30 @@ pub fn printable(text: &str) -> String {
     for character in text.chars() {
         match character {
             '\n' => shown.push('\n'),
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                shown.extend(character.escape_default());
-            }
+            _ if is_command(character) => shown.extend(character.escape_default()),
             _ => shown.push(character),
         }
     }
     shown
+}
+
+/// The same JSON, with those characters escaped. Its writer escapes only the ones below the space.
+pub fn printable_json(json: String) -> String {
+    if json.is_ascii() && !json.as_bytes().contains(&0x7f) {
+        return json;
+    }
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\x7f'.. if is_command(character) => shown += &format!("\\u{:04x}", u32::from(character)),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+fn is_command(character: char) -> bool {
+    matches!(character, '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn labelled(label: &str, colour: AnsiColor, text: &str) {
@@ -124,10 +141,24 @@ impl Drop for Bar {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
     fn escape_codes_are_spelled_out() {
         assert_eq!(printable("a\x1b]0;title\x07\r\né\u{9b}"), "a\\u{1b}]0;title\\u{7}\\r\né\\u{9b}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn json_keeps_its_meaning_and_nothing_shown_is_a_command(text in "[\\x00-\\xff\u{202e}\u{2066}]{0,20}") {
+            let json = printable_json(serde_json::to_string(&text).unwrap());
+            prop_assert_eq!(&serde_json::from_str::<String>(&json).unwrap(), &text);
+            prop_assert!(!json.contains(is_command) && !printable(&text).replace('\n', "").contains(is_command));
+        }
     }
 }

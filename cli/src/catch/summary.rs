@@ -9,6 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::gpu::KernelFault;
+use crate::report::printable_json;
 use crate::stacks::{Detail, json, text};
 
 /// Source is shown around the innermost of the program's own frames, and one line of each of these many callers.
@@ -64,7 +65,7 @@ impl Summary {
         Self {
             gpu: kernel.map(|kernel| kernel.transcript.clone()),
             text: text::render(stacks, &all, Detail::Brief),
-            json: format!("{value:#}\n"),
+            json: printable_json(format!("{value:#}\n")),
         }
     }
 }

@@ -51,7 +51,7 @@ impl Open {
                 Problem::caused(format!("the report in {} is damaged", self.bundle.display()), &error)
                     .hint("leave `--json` out")
             })?;
-            format!("{value:#}\n")
+            report::printable_json(format!("{value:#}\n"))
         } else {
             report::note(&format!("captured from `{}` at {}", summary.manifest.target, summary.manifest.created));
             report::printable(&String::from_utf8_lossy(&summary.report_text))

@@ -7,13 +7,14 @@ use debug_core::protocol::{Check, Status};
 use serde_json::json;
 
 use super::{Dialect, Report};
-use crate::report::printable;
+use crate::report::{printable, printable_json};
 
 impl Report {
     pub fn json(&self, dialect: Dialect) -> String {
         let check = |Check { id, status, detail, fix }: &Check| json!({"id": id, "status": status, "detail": detail, "fix": fix.as_ref().map(|fix| dialect.word(fix))});
         let checks: Vec<_> = self.checks.iter().map(check).collect();
-        format!("{:#}\n", json!({"version": 1, "ready": self.is_ready(), "gpu": self.reaches_gpu, "checks": checks}))
+        let whole = json!({"version": 1, "ready": self.is_ready(), "gpu": self.reaches_gpu, "checks": checks});
+        printable_json(format!("{whole:#}\n"))
     }
 
     pub fn text(&self, dialect: Dialect) -> String {

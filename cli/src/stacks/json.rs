@@ -23,7 +23,8 @@ pub fn write(output: &mut Vec<u8>, report: &Report, findings: &[Finding], failur
         findings: findings.iter().map(finding).collect(),
         errors: failures.iter().map(error).collect(),
     };
-    serde_json::to_writer_pretty(&mut *output, &whole).expect("writing to memory does not fail");
+    let json = serde_json::to_string_pretty(&whole).expect("its keys are all strings");
+    output.extend_from_slice(crate::report::printable_json(json).as_bytes());
     output.push(b'\n');
 }
 
