@@ -128,26 +128,28 @@ impl Waits<'_> {
         if wait.others.is_empty() && futex.is_shared {
             wait.others.extend(Party::with_pid(owner));
         }
-        if wait.others.is_empty() && is_endless && has_died(snapshot, futex, owner) {
+        if wait.others.is_empty() && is_endless && self.has_died(snapshot, futex, owner) {
             wait.dead_owner = Some(owner);
         }
         wait
+    }
+
+    /// The owner may be newer than the snapshot, or have let go and ended since. If it was not there afterwards and the
+    /// lock is as it was, neither is so.
+    fn has_died(&mut self, snapshot: &Snapshot, futex: &Futex, owner: i32) -> bool {
+        let pid = snapshot.subject.pid;
+        let living = self.living.entry(pid).or_insert_with(|| {
+            let looks = threads(pid).into_iter().filter_map(|tid| Look::at(pid, tid));
+            looks.filter(|look| look.state != State::Dead).map(|look| look.own_tid).collect()
+        });
+        let now = |index: u64| snapshot.subject.space.memory.int(futex.address.wrapping_add(index * 4));
+        !living.contains(&owner) && (0..5).zip(&futex.words[1..]).all(|(index, &word)| now(index) == Some(word))
     }
 }
 
 fn live_thread(snapshot: &Snapshot, own_tid: i32) -> Option<Party> {
     let thread = snapshot.threads.iter().find(|it| it.look.own_tid == own_tid && it.look.state != State::Dead)?;
     Some(Party::thread(snapshot, thread))
-}
-
-/// The owner may be newer than the snapshot, or have let go and ended since. If it is not there now and the lock is
-/// as it was, neither is so.
-fn has_died(snapshot: &Snapshot, futex: &Futex, owner: i32) -> bool {
-    let pid = snapshot.subject.pid;
-    let mut looks = threads(pid).into_iter().filter_map(|tid| Look::at(pid, tid));
-    let now = |index: u64| snapshot.subject.space.memory.int(futex.address.wrapping_add(index * 4));
-    !looks.any(|look| look.own_tid == owner && look.state != State::Dead)
-        && (0..5).zip(&futex.words[1..]).all(|(index, &word)| now(index) == Some(word))
 }
 
 /// `pthread_join` sleeps on a field of the other thread's `pthread_t`, a structure that starts with its own address.

@@ -5,7 +5,7 @@ mod file_locks;
 mod futex;
 mod sockets;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use self::descriptors::{Descriptors, Direction};
@@ -25,12 +25,22 @@ pub struct Waits<'a> {
     sockets: Sockets,
     /// By process and address.
     variables: HashMap<(i32, u64), Option<String>>,
+    /// The threads that each process had after the snapshot, by the ids that it knows.
+    living: HashMap<i32, HashSet<i32>>,
 }
 
 impl<'a> Waits<'a> {
     pub fn new(processes: &'a [Process], snapshots: &'a [&'a Snapshot], files: &'a DebugFiles<'a>) -> Self {
         let descriptors = Descriptors::of(processes);
-        Self { processes, snapshots, files, descriptors, sockets: Sockets::default(), variables: HashMap::new() }
+        Self {
+            processes,
+            snapshots,
+            files,
+            descriptors,
+            sockets: Sockets::default(),
+            variables: HashMap::new(),
+            living: HashMap::new(),
+        }
     }
 
     pub fn of(
