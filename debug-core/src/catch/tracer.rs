@@ -90,9 +90,11 @@ impl Tracer {
         let mut awaited: HashSet<i32> =
             tids.into_iter().filter(|&tid| ptrace::interrupt(Pid::from_raw(tid)).is_ok()).collect();
         let (mut held, mut others) = (Vec::new(), VecDeque::new());
+        // A wait for any thread has the kernel search them all, so thousands would take seconds.
+        let mut stopped = Vec::from_iter(awaited.iter().copied().filter_map(Tracee::poll)).into_iter();
         let started = Instant::now();
         while !awaited.is_empty() && started.elapsed() < RUNNABLE_PATIENCE {
-            match self.next() {
+            match stopped.next().or_else(|| self.next()) {
                 Some(tracee) if awaited.remove(&tracee.tid) && !tracee.has_ended() => held.push(tracee),
                 Some(tracee) => others.push_back(tracee),
                 None => awaited.retain(|&tid| match Look::at(pid, tid).map(|look| look.state) {
@@ -101,6 +103,7 @@ impl Tracer {
                 }),
             }
         }
+        others.extend(stopped);
         others.append(&mut self.unseen);
         self.unseen = others;
         held

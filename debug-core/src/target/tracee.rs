@@ -40,6 +40,10 @@ impl Tracee {
         Self::wait_with(-1, libc::__WNOTHREAD)
     }
 
+    pub fn poll(tid: i32) -> Option<Self> {
+        Self::wait_with(tid, libc::WNOHANG).ok()?
+    }
+
     pub fn poll_any() -> Option<Self> {
         Self::wait_with(-1, libc::WNOHANG | libc::__WNOTHREAD).ok()?
     }
