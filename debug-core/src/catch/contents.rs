@@ -54,6 +54,8 @@ impl Contents {
                 None => None,
             };
             if file.is_none() {
+                // A process that has ended has lost its files too.
+                link("exe")?;
                 let path = module.path.display();
                 catch
                     .client

@@ -2,6 +2,7 @@
 //!
 //! Memory is sent while the programs run. Each is then held only to send what has changed since.
 
+use std::io::ErrorKind;
 use std::time::Instant;
 
 use super::Catch;
@@ -36,7 +37,7 @@ pub fn capture(catch: &Catch) -> Result<()> {
     for process in &processes {
         match begin(catch, &outbox, &mut contents, process) {
             Ok((record, copier)) => begun.push((process, record, copier)),
-            Err(problem) => problems.push(problem),
+            Err(problem) => problems.push((process, problem)),
         }
     }
 
@@ -50,17 +51,29 @@ pub fn capture(catch: &Catch) -> Result<()> {
     for (process, record, copier) in begun {
         match finish(catch, process, copier, culprit.map(|(_, tid)| tid), &mut report) {
             Ok(core) => cores.push((record, core)),
-            Err(problem) => problems.push(problem),
+            Err(problem) => problems.push((process, problem)),
         }
     }
+    let (ended, problems): (Vec<_>, Vec<_>) = problems.into_iter().partition(|(process, _)| has_ended(process));
+    let mut problems = problems.into_iter().map(|(_, problem)| problem);
     if cores.is_empty() {
         let ended = || Problem::new(format!("{} has ended", catch.site.description)).hint("start it, and try again");
-        return Err(problems.into_iter().next().unwrap_or_else(ended));
+        return Err(problems.next().unwrap_or_else(ended));
     }
-    problems.into_iter().for_each(|problem| catch.client.note(problem.message));
+    problems.for_each(|problem| catch.client.note(problem.message));
+    if !ended.is_empty() {
+        catch.client.note(format!("{} of {} processes ended too soon to get a core", ended.len(), processes.len()));
+    }
     contents.add_sources(&report);
     let entries = contents.send(&outbox)?;
     outbox.conclude(&report, None, cores, entries)
+}
+
+/// A process loses its executable as it starts to exit, well before it is gone.
+fn has_ended(process: &Process) -> bool {
+    let link = |tid| std::fs::read_link(format!("/proc/{tid}/exe"));
+    let is_gone = |error: std::io::Error| error.kind() == ErrorKind::NotFound || Process::read(process.pid).is_err();
+    target::threads(process.pid).into_iter().all(|tid| link(tid).is_err_and(is_gone))
 }
 
 fn begin<'a>(
