@@ -118,6 +118,9 @@ fn whole_command(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -126,6 +129,21 @@ mod tests {
         assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
         for refused in ["", "0", "0s", "-1", "soon", "inf"] {
             assert!(duration(refused).is_err(), "{refused}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_duration_is_never_zero(text in "([-0-9. e]|999999999|ms|s|h|years|inf){0,8}") {
+            prop_assert!(duration(&text).ok().is_none_or(|duration| !duration.is_zero()));
+        }
+
+        #[test]
+        fn a_command_is_one_whole_line(text in r"(if|end|py|p|[ \\\r\né]){0,8}") {
+            let is_whole = |line: String| !line.is_empty() && !line.contains(['\r', '\n']) && !line.ends_with('\\');
+            prop_assert!(whole_command(&text).ok().is_none_or(is_whole));
         }
     }
 }

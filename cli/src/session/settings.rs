@@ -94,6 +94,9 @@ fn first_readable(mut files: impl Iterator<Item = PathBuf>) -> Option<Bytes> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -110,5 +113,21 @@ mod tests {
             (copy.clone(), format!("source ~/{copy}\n").into()),
         ];
         assert_eq!(files, expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_script_means_the_same_however_it_was_saved(
+            lines in prop::collection::vec("(source|set|-s|none|[ \t#é]){1,5}", 1..6),
+            mark in "\u{feff}?",
+            newline in "\r?\n",
+        ) {
+            let (file, mut files) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
+            fs::write(&file, mark + &lines.join(&newline)).unwrap();
+            add_script(&mut files, ".gdbinit".into(), file.path());
+            prop_assert_eq!(files, [(".gdbinit".to_owned(), Bytes::from(lines.join("\n") + "\n"))]);
+        }
     }
 }

@@ -160,3 +160,22 @@ fn escape(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
     entities.into_iter().fold(one_line(text), |text, (character, entity)| text.replace(character, entity))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn prose_makes_no_markup_but_its_own(text in "([`<>&\"'a]|</code>){0,20}") {
+            let html = prose(&text);
+            prop_assert_eq!(html.matches("<code>").count(), html.matches("</code>").count());
+            prop_assert!(!html.replace("<code>", "").replace("</code>", "").contains(['<', '>', '"', '\'']));
+        }
+    }
+}

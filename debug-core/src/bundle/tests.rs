@@ -145,6 +145,16 @@ proptest! {
     }
 
     #[test]
+    fn no_names_lead_out_of_the_folder(
+        entries in prop::collection::vec((0..4usize, r"(\.\./)?((sysroot|a)/){0,2}[ab]", r"(\.\./)?(a/)?[ab.]"), 1..5),
+    ) {
+        let kinds = [EntryType::Regular, EntryType::Directory, EntryType::Symlink, EntryType::Link];
+        let entries = entries.iter().map(|(kind, name, link)| (kinds[*kind], name.as_str(), link.as_str()));
+        let (_, folder) = open(&forged(serde_json::to_value(manifest()).unwrap(), &entries.collect::<Vec<_>>()));
+        prop_assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
     fn damage_is_refused_or_changes_nothing(at: prop::sample::Index, bit in 0..8u8, is_cut: bool) {
         let mut bundle = sample();
         // The last frame holds only the tar's end mark.

@@ -97,6 +97,9 @@ fn read(pid: i32, tid: i32, file: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::Call;
 
     #[test]
@@ -106,5 +109,17 @@ mod tests {
         let fault = Call::parse("-1 0x7ffc 0x7f0f\n").unwrap();
         assert_eq!((fault.number, fault.program_counter), (None, 0x7f0f));
         assert_eq!(Call::parse("running\n"), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_call_is_read_back_and_other_text_is_survived(number in 0..500i64, values: [u64; 8], junk in "(0x|[-0-9f é]){0,40}") {
+            let call = Call::parse(&format!("{number} {}\n", values.map(|value| format!("{value:#x}")).join(" "))).unwrap();
+            prop_assert_eq!((call.number, &call.arguments[..]), (Some(number), &values[..6]));
+            prop_assert_eq!([call.stack_pointer, call.program_counter], [values[6], values[7]]);
+            Call::parse(&junk);
+        }
     }
 }

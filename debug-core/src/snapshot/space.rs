@@ -199,3 +199,23 @@ pub fn executable(tid: i32) -> PathBuf {
     let path = fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
     path.to_string_lossy().trim_end_matches(" (deleted)").into()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_mapping_keeps_any_path(start: u64, end: u64, offset: u64, path in "(/[a-z é\n\x1b-]{0,20})?", junk in "[-0-9f x]{0,40}") {
+            let line = format!("{start:x}-{end:x} r-xp {offset:08x} fe:00 7    {}", path.replace('\n', "\\012"));
+            let mapping = Mapping::parse(&line).unwrap();
+            prop_assert_eq!((mapping.addresses, mapping.offset, mapping.is_code, mapping.path), (start..end, offset, true, path));
+            Mapping::parse(&junk);
+        }
+    }
+}

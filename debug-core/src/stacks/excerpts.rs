@@ -63,6 +63,9 @@ fn around(file: &str, text: &str, line: u32) -> Option<Excerpt> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::around;
 
     #[test]
@@ -70,5 +73,15 @@ mod tests {
         let excerpt = around("a.c", "\u{feff}one\r\ntwo\r\nthree\r\nfour\r\nfive\r\n", 1).unwrap();
         assert_eq!((excerpt.first_line, excerpt.lines.join("|")), (1, "one|two|three|four".into()));
         assert!(around("a.c", "one\n", 2).is_none());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_excerpt_holds_its_line(text in "[aé\r\n\n]{0,30}", line in prop_oneof![1..12u32, Just(u32::MAX)]) {
+            let shown = around("a.c", &text, line).map(|it| it.lines[(line - it.first_line) as usize].clone());
+            prop_assert_eq!(shown.as_deref(), text.lines().nth(line as usize - 1));
+        }
     }
 }

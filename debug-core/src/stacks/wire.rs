@@ -36,3 +36,32 @@ impl Report {
         Some(report)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::stacks::{ProcessStacks, Thread, findings};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_report_is_read_back_and_a_damaged_one_is_refused_or_can_be_judged(
+            stacks in prop::collection::vec(prop::collection::vec("[a-c]{0,2}", 0..4), 0..4),
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
+        ) {
+            let frame = |name| Arc::new(Frame { function: Some(name), ..Frame::default() });
+            let thread = |names: Vec<String>| Thread { frames: names.into_iter().map(frame).collect(), ..Thread::default() };
+            let process = ProcessStacks { threads: stacks.into_iter().map(thread).collect(), ..ProcessStacks::default() };
+            let mut bytes = Report { processes: vec![process], excerpts: Vec::new() }.encode();
+            prop_assert_eq!(&Report::decode(&bytes, "api").unwrap().encode(), &bytes);
+            prop_assert!(Report::decode(&bytes[..damage[0].0.index(bytes.len())], "api").is_none());
+
+            damage.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            Report::decode(&bytes, "api").inspect(|report| drop(findings(report)));
+        }
+    }
+}

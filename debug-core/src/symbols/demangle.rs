@@ -50,6 +50,9 @@ impl std::fmt::Write for Bounded {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::demangle;
 
     #[test]
@@ -68,6 +71,21 @@ mod tests {
             ("_Znot a name", "_Znot a name"),
         ] {
             assert_eq!(demangle(mangled), plain);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_name_stays_short(name in "(_Z|_ZN|_R|_RN|__|_QM)([0-9NEISTKPFLJXBvicé_.$]|S[0-9]?_|T_|3abc|_MOD_|_mp_){0,40}") {
+            prop_assert!(demangle(&name).len() <= 1 << 20);
+        }
+
+        #[test]
+        fn a_nested_name_is_read_back(parts in prop::collection::vec("[a-g][a-z_]{0,12}", 2..5)) {
+            let mangled: String = parts.iter().map(|part| format!("{}{part}", part.len())).collect();
+            prop_assert_eq!(demangle(&format!("_ZN{mangled}Ei")), parts.join("::"));
         }
     }
 }

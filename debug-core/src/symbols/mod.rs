@@ -12,6 +12,8 @@ mod inflate;
 mod lines;
 mod mapped;
 mod table;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 pub use self::binary::Binary;

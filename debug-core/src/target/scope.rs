@@ -69,6 +69,28 @@ fn parent(pid: i32) -> Option<i32> {
     // Enough for the pid, the name in brackets, the state and the parent.
     let mut start = [0; 128];
     let length = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut start)).ok()?;
-    let after_name = start[..length].rsplit(|&byte| byte == b')').next()?;
+    parent_in(&start[..length])
+}
+
+fn parent_in(stat: &[u8]) -> Option<i32> {
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
     str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_name_forges_a_parent(name in prop::collection::vec(prop::sample::select(&b"() S1\n\xff"[..]), 0..16), parent in 0..i32::MAX) {
+            let stat = [b"7 (", &name[..], format!(") S {parent} 7 7").as_bytes()].concat();
+            prop_assert_eq!(parent_in(&stat), Some(parent));
+        }
+    }
 }

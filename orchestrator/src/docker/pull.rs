@@ -95,6 +95,9 @@ fn has_version(image: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -107,6 +110,20 @@ mod tests {
             ("box:5000/team/app", Some("box:5000"), false),
         ] {
             assert_eq!((registry(image), has_version(image)), (host, versioned), "{image}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_image_is_taken_apart_as_it_was_put_together(
+            host in prop::option::of(r"localhost|box\.example|box:[0-9]{1,4}"),
+            path in "([a-k]{1,5}/){0,2}[a-k]{1,5}",
+            version in "(:[a-z0-9.]{1,5})?",
+        ) {
+            let image = format!("{}{path}{version}", host.as_ref().map_or(String::new(), |host| format!("{host}/")));
+            prop_assert_eq!((registry(&image), has_version(&image)), (host.as_deref(), !version.is_empty()));
         }
     }
 }

@@ -118,6 +118,9 @@ fn refusal(word: &str) -> Problem {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn parse(line: &str) -> Result<Invocation> {
@@ -137,6 +140,20 @@ mod tests {
         assert_eq!(parse("gdbside attach --mi api 'kill -5 7'"), Ok(Invocation::Pause { pid: 7 }));
         for refused in ["'kill -9 7'", "'kill -5 all'", "-q ./program", "--interpreter dap", "-q -ex"] {
             assert!(parse(&format!("gdbside attach --mi api {refused}")).is_err(), "{refused}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_words_are_taken_or_refused_with_a_hint(
+            words in prop::collection::vec("(--?(ex|i|interpreter|tty|q|mi)|kill -5|new-ui|mi2|[ =7é-]){0,4}", 0..5),
+        ) {
+            prop_assert!(Invocation::parse(&words).err().is_none_or(|problem| problem.hint.is_some()));
+            let words: Vec<OsString> = ["gdbside", "attach", "--mi"].map(String::from).into_iter().chain(words).map(Into::into).collect();
+            let others = |words: Vec<OsString>| words.into_iter().filter(|word| word != "--").collect::<Vec<_>>();
+            prop_assert_eq!(others(set_apart_gdbs_options(words.clone())), others(words));
         }
     }
 }

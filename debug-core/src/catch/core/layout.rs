@@ -175,3 +175,22 @@ fn mappings(tid: i32) -> io::Result<Vec<Mapping>> {
     }
     Ok(mappings)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_mapping_keeps_any_path(start: u64, end: u64, offset: u64, path in "(/[a-z é\x1b:-]{0,20})?", junk in "[-0-9f x]{0,40}") {
+            let mapping = Mapping::parse(&format!("{start:x}-{end:x} rw-p {offset:08x} fe:00 7    {path}")).unwrap();
+            prop_assert_eq!((mapping.addresses, mapping.offset, mapping.has_file, mapping.path), (start..end, offset, true, path));
+            Mapping::parse(&junk);
+        }
+    }
+}

@@ -32,6 +32,9 @@ fn holders(locks: &str, waiter: i32, inode: Option<&str>) -> Vec<i32> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::holders;
 
     #[test]
@@ -43,5 +46,16 @@ mod tests {
         assert_eq!(holders(locks, 8, Some("88")), [6]);
         assert_eq!(holders(locks, 7, None), [6]);
         assert!(holders(locks, 7, Some("77")).is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_holder_is_named_twice_or_without_a_request(locks in "(1: (-> )?POSIX ADVISORY WRITE (-1|[1-3x]) fe:00:7 0 9\n|[ 1:>\n-]){0,12}") {
+            let found = holders(&locks, 1, Some("7"));
+            prop_assert!(found.is_empty() || locks.contains("->"));
+            prop_assert_eq!(found.iter().collect::<std::collections::HashSet<_>>().len(), found.len());
+        }
     }
 }

@@ -111,3 +111,21 @@ fn step(line: &str) -> Option<(u64, u64)> {
 fn without_colour(line: &str) -> String {
     line.replace("\x1b[91m", "").replace("\x1b[0m", "")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_step_is_read_whatever_it_does(number: u64, count: u64, start in "Step|STEP", rest in " ?:.{0,20}") {
+            prop_assert_eq!(step(&format!("{start} {number}/{count}{rest}")), Some((number, count)));
+            prop_assert_eq!(step(&rest), None);
+        }
+    }
+}

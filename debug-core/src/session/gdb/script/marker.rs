@@ -46,3 +46,24 @@ impl Marker {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_marker_is_read_back(index: usize, line in ".{0,20}", junk in "gdbside:(begin|history|run|[:0-9fé ]){0,6}") {
+            for command in [Marker::Begin(index), Marker::History(line)].map(|marker| marker.command()) {
+                let value = command.split(' ').nth(3).unwrap();
+                prop_assert_eq!(&Marker::parse(value).unwrap().command(), &command);
+            }
+            Marker::parse(&junk);
+        }
+    }
+}
