@@ -5,6 +5,7 @@ mod crashes;
 mod editors;
 mod gpu;
 mod harness;
+mod hostile;
 mod kubernetes;
 mod release;
 mod runtimes;

@@ -8,4 +8,4 @@ mod output;
 mod python;
 mod ranks;
 mod safety;
-mod support;
+pub mod support;
