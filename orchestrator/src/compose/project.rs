@@ -121,7 +121,7 @@ fn load_variables(folder: &Path, variables: &mut HashMap<String, String>) {
         Some(list) => list.split(',').map(PathBuf::from).collect(),
         None => Vec::from_iter((!is_off).then(|| folder.join(".env"))),
     };
-    let texts = files.iter().filter_map(|file| std::fs::read_to_string(file).ok());
+    let texts = files.iter().filter_map(|file| Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned()));
     let text = texts.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n").collect::<String>();
     // One line at a time: Compose takes values that the library refuses, and those must not hide the rest.
     let set = text.lines().flat_map(|line| dotenvy::from_read_iter(line.as_bytes()).flatten().collect::<Vec<_>>());
@@ -164,6 +164,8 @@ mod tests {
         assert_eq!(name(None, &[]).unwrap(), "from-override");
         write(".env", "\u{feff}NOTE=it's odd\r\nexport COMPOSE_PROJECT_NAME=\"from-dotenv\" # why\r\n");
         assert_eq!(name(None, &[]).unwrap(), "from-dotenv");
+        std::fs::write(folder.join(".env"), b"# caf\xe9\nCOMPOSE_PROJECT_NAME=from-latin-1").unwrap();
+        assert_eq!(name(None, &[]).unwrap(), "from-latin-1");
         let variable = [("COMPOSE_PROJECT_NAME", "from-variable")];
         assert_eq!(name(None, &variable).unwrap(), "from-variable");
         assert_eq!(name(Some("from-flag"), &variable).unwrap(), "from-flag");
