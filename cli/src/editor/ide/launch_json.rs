@@ -70,6 +70,9 @@ fn input(value: &Value) -> CstInputValue {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use serde_json::json;
 
     use super::*;
@@ -97,6 +100,21 @@ mod tests {
     fn a_file_of_another_shape_is_refused() {
         for old in ["{", "[]", "{\"configurations\": 3}"] {
             assert!(added(old, "api").is_err(), "{old}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_second_run_changes_nothing(
+            entries in prop::collection::vec(r#"( |\r\n|/\* é \*/|// x\n){0,2}(\{\}|\{"name": "theirs"\}|3)"#, 0..4),
+            target in "[ -~é]{0,8}",
+        ) {
+            let old = format!("{{\"configurations\": [{}]}}", entries.join(","));
+            let new = added(&old, &target).unwrap();
+            prop_assert_eq!(new.matches("theirs").count(), old.matches("theirs").count());
+            prop_assert_eq!(added(&new, &target).unwrap(), new);
         }
     }
 }
