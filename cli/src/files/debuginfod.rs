@@ -19,6 +19,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server may have to unpack a package before it answers. elfutils waits as long.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(90);
 
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
+
 pub struct Servers {
     /// One that fails is dropped, or each library would wait for it again.
     urls: Mutex<Vec<String>>,
@@ -64,7 +66,11 @@ impl Servers {
 fn fetch(url: &str, id: &BuildId, destination: &Path, title: &str) -> Result<bool> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     let request = ureq::get(format!("{}/buildid/{id}/debuginfo", url.trim_end_matches('/'))).config().tls_config(tls);
-    let request = request.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_recv_response(Some(RESPONSE_TIMEOUT)).build();
+    let request = request
+        .timeout_connect(Some(CONNECT_TIMEOUT))
+        .timeout_recv_response(Some(RESPONSE_TIMEOUT))
+        .timeout_recv_body(Some(DOWNLOAD_TIMEOUT))
+        .build();
     let meter = report::Stderr.begin(title);
     let body = match request.call() {
         Err(ureq::Error::StatusCode(404)) => return Ok(false),

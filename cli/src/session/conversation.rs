@@ -19,6 +19,9 @@ use crate::signals::{Signal, Signals};
 /// The agent keeps the timeout once its debugger runs. This is for an agent that does not.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(8);
 
+/// For an agent that lives but is stuck, as on a hung file system. Detaching from a GPU takes some seconds.
+const END_PATIENCE: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub struct Outcome {
     pub problem: Option<Problem>,
@@ -49,7 +52,8 @@ pub struct Conversation<'a, 'options> {
     program: Option<&'a mut RunningProgram>,
     router: Router,
     inputs_on_their_way: usize,
-    is_ending: bool,
+    /// Set once the end has been asked for.
+    gives_up_at: Option<Instant>,
     outcome: Outcome,
 }
 
@@ -60,13 +64,14 @@ impl<'a, 'options> Conversation<'a, 'options> {
         program: Option<&'a mut RunningProgram>,
     ) -> Self {
         let router = Router::new(&session.terminal.console(), program.is_some());
-        Self { session, agent, program, router, inputs_on_their_way: 0, is_ending: false, outcome: Outcome::default() }
+        Self { session, agent, program, router, inputs_on_their_way: 0, gives_up_at: None, outcome: Outcome::default() }
     }
 
     pub async fn run(mut self, signals: &mut Signals) -> Outcome {
         loop {
             let grace = if self.outcome.has_started { TIMEOUT_GRACE } else { Duration::ZERO };
-            let deadline = self.session.deadline.filter(|_| !self.is_ending).map(|deadline| deadline + grace);
+            let deadline =
+                self.session.deadline.filter(|_| self.gives_up_at.is_none()).map(|deadline| deadline + grace);
             // Input that went to a program which is then started over would be lost.
             let takes_keys = (self.outcome.is_released || self.outcome.has_started)
                 && self.router.wants_keys(self.outcome.has_started)
@@ -79,6 +84,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
                     self.outcome.has_timed_out = true;
                     self.end();
                 }
+                () = until(self.gives_up_at) => return self.outcome,
                 () = until(self.router.decides_at()) => {
                     self.session.terminal.hand_over();
                     let decided = self.router.decide();
@@ -114,7 +120,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
     }
 
     fn end(&mut self) {
-        self.is_ending = true;
+        self.gives_up_at.get_or_insert(Instant::now() + END_PATIENCE);
         self.send(&ToAgent::End);
     }
 
@@ -126,7 +132,10 @@ impl<'a, 'options> Conversation<'a, 'options> {
     async fn on_signal(&mut self, signal: Signal) {
         match (signal, self.session.terminal.size()) {
             (Signal::Ending(number), _) => {
-                self.outcome.signal = Some(number);
+                // The agent lets go of the target without us too, so a second signal need not wait for it.
+                if self.outcome.signal.replace(number).is_some() {
+                    self.gives_up_at = Some(Instant::now());
+                }
                 self.end();
             }
             (Signal::Resized, Some(size)) => {
@@ -234,7 +243,11 @@ impl<'a, 'options> Conversation<'a, 'options> {
                 let released = self.router.set_running(is_running, Instant::now());
                 self.deliver(released);
             }
-            SessionEvent::File { name, offset, data } => self.session.received.write(&name, offset, &data),
+            SessionEvent::File { name, offset, data } => {
+                self.session.received.write(&name, offset, &data);
+                // A large core may still be on its way after the end was asked for.
+                self.gives_up_at = self.gives_up_at.map(|_| Instant::now() + END_PATIENCE);
+            }
             SessionEvent::HiddenTracer { pid, started } => {
                 if let Some(tracer) = tracer::on_this_machine(pid, started) {
                     report::note(&format!("on this machine, {tracer} is tracing it"));

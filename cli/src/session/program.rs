@@ -12,12 +12,15 @@ use futures_util::stream::{BoxStream, Fuse};
 use orchestrator::{Held, Instance, Program};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 use super::front::{FrontEnd, Source};
 use crate::report;
 
 /// How long the output of a program that has ended may pause before we take it to be over.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
+/// How long the output of a container that goes on is still shown.
+const IN_FLIGHT: Duration = Duration::from_millis(50);
 const QUEUED_INPUTS: usize = 256;
 
 pub struct RunningProgram {
@@ -68,12 +71,19 @@ impl RunningProgram {
     /// Shows the rest of its output, and removes it unless it is kept.
     pub async fn finish(&mut self, terminal: &mut dyn FrontEnd, keep: bool, ending: Option<Ending>) -> Result<()> {
         let Self { program, output, instance, .. } = self;
+        // What was debugged may have ended in a container that goes on printing.
+        let is_over = ending.is_some() && instance.ending().await.is_some();
         let show_rest = async {
-            let patience = if keep && ending.is_none() { Duration::ZERO } else { LAST_OUTPUT };
-            while let Ok(Some((channel, bytes))) = tokio::time::timeout(patience, output.next()).await
+            let goes_on = (keep || ending.is_some()) && !is_over;
+            let mut deadline = Instant::now() + if goes_on { IN_FLIGHT } else { LAST_OUTPUT };
+            while let Ok(Some((channel, bytes))) = timeout_at(deadline, output.next()).await
                 && terminal.show(Source::Program, channel, &bytes).is_ok()
-                && !patience.is_zero()
-            {}
+                && (!goes_on || Instant::now() < deadline)
+            {
+                if !goes_on {
+                    deadline = Instant::now() + LAST_OUTPUT;
+                }
+            }
         };
         if keep {
             show_rest.await;

@@ -5,9 +5,14 @@ use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use debug_core::root::Root;
 use debug_core::{Context, Result};
 
 use crate::report;
+
+const MAX_FILES: usize = 10_000;
+/// The sidecar is not trusted with the last of the disk.
+const FREE_MARGIN: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct ReceivedFiles {
@@ -29,6 +34,12 @@ impl ReceivedFiles {
             Some(folder) => folder,
             None => self.folder.insert(new_folder()?),
         };
+        if self.names.len() >= MAX_FILES && !self.names.contains(&name) {
+            return Err(io::Error::other(format!("there are more than {MAX_FILES}")));
+        }
+        if Root::new(folder)?.free_bytes()? < FREE_MARGIN {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         // A core holds the program's secrets.
         let file =
             OpenOptions::new().write(true).create(true).truncate(offset == 0).mode(0o600).open(folder.join(&name))?;

@@ -3,9 +3,11 @@
 //! The agent follows the entrypoint's forks and execs itself: gdb would stop for each helper, and read its symbols.
 
 mod kill;
+mod parent;
 mod script;
 mod wanted;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::sys::ptrace::{self, Options};
@@ -37,13 +39,13 @@ pub fn find_holder(site: &Site) -> Result<Process> {
 }
 
 /// Returns the wanted program, stopped by a SIGSTOP and not traced. `None` if the agent must finish first.
-pub fn start(client: &Client, site: &Site, holder: &Process, wanted: &WantedProgram) -> Result<Option<Process>> {
+pub fn start(client: &Arc<Client>, site: &Site, holder: &Process, wanted: &WantedProgram) -> Result<Option<Process>> {
     target::become_user_of(&holder.status().context("the holder has ended")?).context("cannot change user")?;
     // When this thread ends, the kernel lets go of everything else that it traces.
     std::thread::scope(|scope| scope.spawn(|| follow(client, site, holder, wanted)).join().expect("it does not panic"))
 }
 
-fn follow(client: &Client, site: &Site, holder: &Process, wanted: &WantedProgram) -> Result<Option<Process>> {
+fn follow(client: &Arc<Client>, site: &Site, holder: &Process, wanted: &WantedProgram) -> Result<Option<Process>> {
     let births = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
     ptrace::seize(Pid::from_raw(holder.pid), births | Options::PTRACE_O_TRACEEXEC)
         .map_err(|_| Refusal::of(holder).problem(site, holder))?;
@@ -60,6 +62,7 @@ fn follow(client: &Client, site: &Site, holder: &Process, wanted: &WantedProgram
             && let Ok(process) = Process::read(tracee.tid)
         {
             if wanted.is(&process, holder.pid) {
+                parent::keep_from_meddling(client, &process);
                 // PID 1 takes a SIGSTOP from its own namespace only while it is traced.
                 let pid = Pid::from_raw(process.pid);
                 kill(pid, Signal::SIGSTOP)

@@ -99,7 +99,7 @@ pub fn run(client: &Arc<Client>, site: Site, request: SessionRequest) -> Result<
     supervisor::supervise(&session, continued)
 }
 
-fn find_process(client: &Client, site: &Site, request: &SessionRequest) -> Result<Option<Process>> {
+fn find_process(client: &Arc<Client>, site: &Site, request: &SessionRequest) -> Result<Option<Process>> {
     let name = request.process.as_deref();
     match &request.start {
         Start::Attach => {

@@ -16,7 +16,11 @@ pub struct Powers {
 impl Powers {
     /// The least with which tracing the process really works.
     pub fn least(site: &Site, process: &Process, status: &Status) -> Result<Self, Refusal> {
-        let (own, targets) = (Capabilities::own(), Capabilities::of(status));
+        let own = Capabilities::own();
+        // What a process may do inside a user namespace of its own, it may not do in ours.
+        let users = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/user")).ok();
+        let is_peer = users("self") == users(&process.pid.to_string());
+        let targets = if is_peer { Capabilities::of(status) } else { Capabilities::NONE };
         // Root owns the memory of a process that has changed its user.
         let memory = std::fs::metadata(format!("/proc/{}/mem", process.pid));
         let is_dumpable = memory.is_ok_and(|memory| memory.uid() == status.euid);
@@ -31,6 +35,14 @@ impl Powers {
         };
         let capabilities = choices.into_iter().map(|choice| choice & own).find(works);
         let capabilities = capabilities.ok_or_else(|| Refusal::of(process))?;
-        Ok(Self { capabilities, exceed_targets: !is_alone && !targets.contains(capabilities) })
+        let exceed_targets = !is_alone && !targets.contains(capabilities);
+        // Here the target shares `/tmp`, and its user must not own the scripts of a debugger that has more power.
+        if exceed_targets && site.placement == Placement::Host {
+            let guardian = Process::read(nix::unistd::getppid().as_raw()).and_then(|guardian| guardian.status());
+            guardian.ok().and_then(|own| target::become_user_of(&own).ok()).ok_or(Refusal::Unknown)?;
+            let across_users = Capabilities::DAC_OVERRIDE | Capabilities::KILL;
+            return Ok(Self { capabilities: (capabilities | across_users) & own, exceed_targets });
+        }
+        Ok(Self { capabilities, exceed_targets })
     }
 }

@@ -17,6 +17,7 @@ const HEADER: [u32; 2] = [0x2008_0522, 0];
 impl Capabilities {
     pub const NONE: Self = Self(0);
     pub const DAC_OVERRIDE: Self = Self(1 << 1);
+    pub const KILL: Self = Self(1 << 5);
     const SETGID: Self = Self(1 << 6);
     const SETUID: Self = Self(1 << 7);
     pub const SYS_CHROOT: Self = Self(1 << 18);

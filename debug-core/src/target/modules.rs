@@ -45,7 +45,7 @@ pub fn modules(pid: i32, root: &Root) -> io::Result<Vec<Module>> {
         let MMapPath::Path(path) = &map.pathname else { continue };
         let mut first_page = [0; 4096];
         // Reading a device's mapping could have effects.
-        if path.starts_with("/dev")
+        if (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
             || memory.read_exact_at(&mut first_page, map.address.0).is_err()
             || !first_page.starts_with(b"\x7fELF")
         {

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use gdbside_tests::fixtures::{start_ticker, ticker, with_ticker};
-use gdbside_tests::{Engine, Gdbside, Image, Outcome, Running, gdbside, needs, process, run};
+use gdbside_tests::{Engine, Gdbside, Image, Outcome, Program, Running, gdbside, needs, process, run};
 use nix::sys::signal::Signal;
 
 use super::TICK_SOURCE;
@@ -101,4 +101,25 @@ fn a_host_with_no_gdb() {
     needs!(root());
     let ticker = start_as(0);
     attach(ticker.pid()).env("PATH", "/nonexistent").run().refuses("gdb", "install");
+}
+
+#[test]
+fn capabilities_inside_a_user_namespace_are_not_given_to_gdb_outside_it() {
+    needs!(root(), program("unshare"));
+    let mut command = Command::new("unshare");
+    let mut job = Running::spawn(command.arg("--map-root-user").arg(ticker().build()).uid(NOBODY).gid(NOBODY));
+    job.expect("tick 1\n");
+    let outcome = attach(job.pid()).batch(&["shell grep CapEff /proc/$PPID/status"]).run();
+    outcome.succeeds().stdout_has("CapEff:\t0000000000000000");
+    assert_runs_on(&mut job);
+}
+
+#[test]
+fn a_gdb_with_more_power_than_the_target_reads_no_script_that_the_targets_user_owns() {
+    needs!(root());
+    let mut job = Running::spawn(Command::new(Program::fixture("quirky.c").build()).arg("change-user"));
+    job.expect("tick 1\n");
+    let outcome = attach(job.pid()).batch(&["shell stat -c 'owner %u' ../scripts ../scripts/gate"]).run();
+    outcome.succeeds().stdout_has("owner 0\nowner 0\n").stderr_has("runs none of the target's code");
+    assert_runs_on(&mut job);
 }

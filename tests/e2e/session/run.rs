@@ -237,3 +237,15 @@ fn a_killed_client_leaves_no_container() {
     session.signal(Signal::SIGKILL);
     container.assert_removed();
 }
+
+#[test]
+fn a_parent_that_continues_a_stopped_child_does_not_release_the_program() {
+    needs!(docker(), file("/usr/sbin/runuser"));
+    // PAM loads its modules by name, so the container borrows the host's.
+    let host = ["--volume=/usr:/usr:ro", "--volume=/lib:/lib:ro", "--volume=/lib64:/lib64:ro", "--volume=/etc:/etc:ro"];
+    let (mut command, _container) = run(
+        &[&host[..], &["-b", "tick", "--batch", "--ex", "delete", "--ex", "continue"]].concat(),
+        &["/usr/sbin/runuser", "-u", "nobody", "--", "/app/ticker", "2", "7"],
+    );
+    command.run().exits_with(7).stdout_has("tick (round=1)");
+}

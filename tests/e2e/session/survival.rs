@@ -163,3 +163,14 @@ fn gdb_is_killed_while_the_target_is_stopped() {
     session.wait().exits_with(125).stderr_has("gdb");
     job.assert_unharmed();
 }
+
+#[test]
+fn the_session_ends_at_a_breakpoint_inside_a_function_that_the_user_called() {
+    needs!(docker());
+    let job = Job::start();
+    for last in ["backtrace", "detach"] {
+        job.attach().batch(&["call tick(-1)", "call tick(-2)", last]).run().exits_with(1).stdout_has("round=-2");
+        job.container.assert_runs_on();
+    }
+    job.assert_unharmed();
+}

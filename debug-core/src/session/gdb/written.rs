@@ -28,6 +28,10 @@ impl WrittenFiles {
                 let mut data = vec![0; CHUNK_BYTES];
                 let length = file.read_at(&mut data, offset).unwrap_or_default();
                 data.truncate(length);
+                // A hole stays one. The first chunk starts the file, and the last gives it its length.
+                if offset != 0 && offset + (length as u64) < state.0 && data.iter().all(|&byte| byte == 0) {
+                    continue;
+                }
                 session.client.event(SessionEvent::File {
                     name: name.to_string_lossy().into(),
                     offset,

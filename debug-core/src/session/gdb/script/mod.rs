@@ -46,6 +46,7 @@ impl Script {
             source("quiet", &settings::quiet())?,
             source("prelude.py", include_str!("prelude.py"))?,
             source("help", gpu::HELP)?,
+            source("calls.py", include_str!("calls.py"))?,
         ];
         for (name, text) in session.gpu.iter().flat_map(gpu::Gpu::scripts) {
             early.push(source(name, text)?);
