@@ -165,8 +165,12 @@ impl Namespace {
 
     /// `arguments` starts with the subcommand.
     pub fn gdbside(&self, arguments: &[&str]) -> Gdbside {
-        let mut command =
-            gdbside(&[arguments[0], "-n", &self.name]).args(&arguments[1..]).env("GDBSIDE_CARRIER", stock_image());
+        self.gdbside_anywhere(&[arguments[0], "-n", &self.name]).args(&arguments[1..])
+    }
+
+    /// With the cluster's configuration, but no namespace.
+    pub fn gdbside_anywhere(&self, arguments: &[&str]) -> Gdbside {
+        let mut command = gdbside(arguments).env("GDBSIDE_CARRIER", stock_image());
         connect(command.command());
         command
     }

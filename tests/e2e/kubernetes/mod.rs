@@ -2,6 +2,7 @@
 
 mod carriers;
 mod copies;
+mod editors;
 mod limits;
 mod refusals;
 mod thousand;
@@ -12,7 +13,7 @@ use gdbside_tests::fixtures::{ticker, with_ticker};
 use gdbside_tests::{Gdbside, Image};
 use serde_json::{Value, json};
 
-fn ticker_pod() -> Value {
+pub fn ticker_pod() -> Value {
     pod_of(&with_ticker(with_tar(Image::with_shell()), &ticker()).build())
 }
 

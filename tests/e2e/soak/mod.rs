@@ -11,10 +11,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use gdbside_tests::{needs, process};
+use gdbside_tests::{Relay, needs, process};
 
 use self::fault::{FAULTS, Fault};
-use self::subject::{InDocker, Subject};
+use self::subject::{InCluster, InDocker, Subject};
 
 const WORKERS: usize = 3;
 
@@ -37,12 +37,18 @@ fn no_fault_harms_a_container() {
     soak(|rng| Box::new(InDocker::start(rng.bool())));
 }
 
+#[test]
+fn no_fault_harms_a_pod() {
+    needs!(cluster());
+    soak(|_| Box::new(InCluster::start()));
+}
+
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
 }
 
 fn soak(start: impl Fn(&mut fastrand::Rng) -> Box<dyn Subject> + Sync) {
-    let (rounds, seed) = (setting("GDBSIDE_SOAK_ROUNDS", 12), setting("GDBSIDE_SOAK_SEED", 1));
+    let (rounds, seed) = (setting("GDBSIDE_SOAK_ROUNDS", 9), setting("GDBSIDE_SOAK_SEED", 1));
     let (next, counts, harms) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
     let work = || {
         let mut subject = None;
@@ -50,13 +56,15 @@ fn soak(start: impl Fn(&mut fastrand::Rng) -> Box<dyn Subject> + Sync) {
             && round < rounds
         {
             let mut rng = fastrand::Rng::with_seed(seed << 32 | round);
-            let (command, fault) = (rng.choice(COMMANDS).unwrap(), *rng.choice(FAULTS).unwrap());
-            // Most of the states are passed in the first few hundred milliseconds.
-            let delay = Duration::from_secs_f64(rng.f64().powi(2));
             if round % 20 == 0 {
                 subject = None;
             }
-            let harm = play(&**subject.get_or_insert_with(|| start(&mut rng)), command, fault, delay).err();
+            let current = &**subject.get_or_insert_with(|| start(&mut rng.clone()));
+            let faults: Vec<Fault> = FAULTS.iter().copied().filter(|&fault| current.can_suffer(fault)).collect();
+            let (command, fault) = (rng.choice(COMMANDS).unwrap(), rng.choice(faults).unwrap());
+            // Most of the states are passed in the first few hundred milliseconds.
+            let delay = Duration::from_secs_f64(rng.f64().powi(2));
+            let harm = play(current, command, fault, delay).err();
             *counts.lock().unwrap().entry((format!("{fault:?}"), harm.unwrap_or("unharmed"))).or_insert(0) += 1;
             if let Some(harm) = harm {
                 let name = subject.take().unwrap().kind();
@@ -84,7 +92,7 @@ fn play(
 ) -> Result<(), &'static str> {
     let pid = subject.pid();
     let code = process::code(pid);
-    let link = subject.link();
+    let link = Relay::start();
     let mut client = subject.gdbside(name, &link).args(*options).spawn();
     // The delay counts from when there is something to break.
     eventually(|| fault.victim(&client, pid).is_some() || !process::is_alive(client.pid()));

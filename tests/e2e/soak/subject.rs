@@ -1,7 +1,12 @@
 //! The targets of the soak: a ticker on each runtime.
 
+use gdbside_tests::cluster::Namespace;
 use gdbside_tests::fixtures::ticker_image;
-use gdbside_tests::{Container, Gdbside, Relay, gdbside};
+use gdbside_tests::{Container, Gdbside, Relay, gdbside, unique_name, wait_for};
+use serde_json::json;
+
+use super::fault::Fault;
+use crate::kubernetes::ticker_pod;
 
 pub trait Subject {
     fn kind(&self) -> &'static str;
@@ -9,8 +14,8 @@ pub trait Subject {
     /// The host's pid of the ticker.
     fn pid(&self) -> i32;
 
-    /// A new link to the runtime, for one round to break.
-    fn link(&self) -> Relay;
+    /// The cluster's link is not relayed. A killed or stopped client cuts or silences it instead.
+    fn can_suffer(&self, fault: Fault) -> bool;
 
     fn gdbside(&self, command: &str, link: &Relay) -> Gdbside;
 
@@ -49,8 +54,8 @@ impl Subject for InDocker {
         self.pid
     }
 
-    fn link(&self) -> Relay {
-        Relay::start()
+    fn can_suffer(&self, _: Fault) -> bool {
+        true
     }
 
     fn gdbside(&self, command: &str, link: &Relay) -> Gdbside {
@@ -59,5 +64,47 @@ impl Subject for InDocker {
 
     fn has_leftovers(&self) -> bool {
         !self.container.sidecars().is_empty()
+    }
+}
+
+pub struct InCluster {
+    namespace: Namespace,
+    pid: i32,
+}
+
+impl InCluster {
+    pub fn start() -> Self {
+        let (namespace, mut pod, mark) = (Namespace::create(), ticker_pod(), unique_name());
+        pod["containers"][0]["command"] = json!(["/app/ticker", "0", mark]);
+        namespace.start_pod("api", pod);
+        let pid = wait_for("the ticker to tick", || {
+            let mut all = procfs::process::all_processes().ok()?.flatten();
+            let ticker = all.find(|process| process.cmdline().is_ok_and(|words| words.contains(&mark)))?;
+            (ticker.io().ok()?.syscw > 0 && ticker.stat().ok()?.num_threads == 3).then_some(ticker.pid)
+        });
+        Self { namespace, pid }
+    }
+}
+
+impl Subject for InCluster {
+    fn kind(&self) -> &'static str {
+        "in a pod"
+    }
+
+    fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    fn can_suffer(&self, fault: Fault) -> bool {
+        !matches!(fault, Fault::CutLink | Fault::SilentLink)
+    }
+
+    fn gdbside(&self, command: &str, _: &Relay) -> Gdbside {
+        self.namespace.gdbside(&[command, "pod/api"])
+    }
+
+    /// An ephemeral container cannot be removed. Ours holds nothing, and ends by itself when idle.
+    fn has_leftovers(&self) -> bool {
+        !self.namespace.copies().is_empty()
     }
 }
