@@ -16,6 +16,9 @@ use crate::session::{FrontEnd, RunningProgram, Source, until};
 use crate::signals::Signals;
 use crate::stacks::MAX_REPORT_BYTES;
 
+/// A crashed program is held, and not restarted, while its debug files are fetched.
+const DOWNLOAD_PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct Outcome {
     pub problem: Option<Problem>,
@@ -99,7 +102,11 @@ impl<'a, 'options> Follower<'a, 'options> {
             }
             ToClient::Note(text) => self.catcher.terminal.note(&text),
             ToClient::Ask(Question::File(wanted)) => {
-                tokio::spawn(self.catcher.files.clone().serve(wanted, self.agent.sender().clone()));
+                tokio::spawn(self.catcher.files.clone().serve_within(
+                    DOWNLOAD_PATIENCE,
+                    wanted,
+                    self.agent.sender().clone(),
+                ));
             }
             ToClient::Ask(Question::Receipt) => {
                 // All is on our disk, so the target need not wait for the archive.

@@ -44,6 +44,12 @@ impl Servers {
         self.urls().is_empty()
     }
 
+    pub fn give_up(&self) {
+        if !std::mem::take(&mut *self.urls()).is_empty() {
+            report::note("going on without debuginfod, which is too slow for a program that is held");
+        }
+    }
+
     pub fn download(&self, id: &BuildId, module: Option<&str>) -> Option<PathBuf> {
         let file = self.cache.join(id.to_string()).join("debuginfo");
         let urls = self.urls().clone();

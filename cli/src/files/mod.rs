@@ -6,6 +6,7 @@ mod symbols;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use debug_core::protocol::link::{CHUNK_BYTES, Sender};
@@ -52,7 +53,14 @@ impl Files {
 
     /// Answers an agent's question. Spawn it, so that the agent's other messages are read meanwhile.
     pub async fn serve(self: Arc<Self>, wanted: Wanted, agent: Sender<ToAgent>) {
-        let found = tokio::task::spawn_blocking(move || self.find(&wanted)).await.ok().flatten();
+        self.serve_within(Duration::MAX, wanted, agent).await;
+    }
+
+    /// For a target that waits meanwhile. After one download that takes too long, there are no more.
+    pub async fn serve_within(self: Arc<Self>, patience: Duration, wanted: Wanted, agent: Sender<ToAgent>) {
+        let files = self.clone();
+        let search = tokio::time::timeout(patience, tokio::task::spawn_blocking(move || files.find(&wanted))).await;
+        let found = search.inspect_err(|_| self.servers.give_up()).ok().and_then(Result::ok).flatten();
         let answer = match found {
             Some(path) => send(&path, &agent).await.unwrap_or_else(|error| {
                 report::note(&format!("cannot read {}: {error}", path.display()));
