@@ -110,7 +110,7 @@ pub fn nvidia_options() -> Vec<String> {
 
 /// The CUDA example at `/app/array-transform`, in an image with no shell. Needs `program("nvcc")` and a GPU.
 pub fn cuda_image() -> Image {
-    let source = "examples/array-transform.cu";
+    let source = "cli/examples/array-transform.cu";
     let program = cache::entry("array-transform", Key::default().with_file(&repository().join(source)), |output| {
         let mut nvcc = Command::new("nvcc");
         run(nvcc.current_dir(repository()).args(["-g", "-G", "-arch=native", source, "-o"]).arg(output)).succeeds();

@@ -111,7 +111,7 @@ impl Cluster {
         match status.code {
             401 => problem.hint("log in to the cluster again, until `kubectl get pods` works"),
             _ if lacks_permission(&error) => problem.hint(
-                "ask the cluster's administrator for the Role in gdbside's `kubernetes/role.yaml`; \
+                "ask the cluster's administrator for the Role in gdbside's `docs/kubernetes/role.yaml`; \
                  the built-in `edit` and `admin` roles cannot add ephemeral containers",
             ),
             _ => problem,

@@ -22,7 +22,7 @@ fn the_sycl_array_transform() {
 fn the_openmp_offload_loop() {
     let runtime = cache::environment("oneapi").join("lib/libomptarget.so");
     needs!(docker(), conda("oneapi"), file(runtime));
-    let program = Program::new("examples/openmp-offload.c").with_intel("icx");
+    let program = Program::new("cli/examples/openmp-offload.c").with_intel("icx");
     let image = Image::oneapi().app(program.flags(&["-fiopenmp", "-fopenmp-targets=spir64"]).build()).build();
     let outcome = run_on_cpu(&image, "scale_and_add if x == 7", &["p factor * x + y"], &["/app/openmp-offload"]);
     outcome.succeeds().stdout_has_in_order(&["return factor * x + y;", "= 121"]).stdout_has("on a device: sum 12448");
@@ -34,8 +34,8 @@ fn the_opencl_median_filter() {
     let [headers, libraries] =
         ["include", "lib"].map(|part| cache::environment("oneapi").join(part).display().to_string());
     let flags = ["-I", &headers, "-L", &libraries, "-lOpenCL"];
-    let program = Program::new("examples/median-filter.c").with_intel("icx").flags(&flags).build();
-    let image = Image::oneapi().app(program).app(repository().join("examples/median-filter.cl")).build();
+    let program = Program::new("cli/examples/median-filter.c").with_intel("icx").flags(&flags).build();
+    let image = Image::oneapi().app(program).app(repository().join("cli/examples/median-filter.cl")).build();
     let (location, program) = ("median_of_nine if window[4] == 255", ["/app/median-filter", "/app/median-filter.cl"]);
     let outcome = run_on_cpu(&image, location, &["p/u *window@9"], &program);
     outcome.succeeds().stdout_has_in_order(&["median-filter.cl:4", ", 255, 40"]);

@@ -29,7 +29,7 @@ fn shows_thread_5(outcome: &Outcome) {
 }
 
 fn attach(target: &Container) -> gdbside_tests::Gdbside {
-    gdbside(&["attach", target.name(), "--source", "examples", "-b", "Transform"])
+    gdbside(&["attach", target.name(), "--source", "cli/examples", "-b", "Transform"])
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn attach_needs_no_root_and_no_capability() {
 fn run_stops_in_the_first_kernel_even_with_a_read_only_root() {
     needs_gpu!();
     for options in [&[][..], &["--read-only", "-u", "1000"]] {
-        let session = gdbside(&["run", "--source", "examples", "-b", "Transform"]).batch(THREAD_5).args(options);
+        let session = gdbside(&["run", "--source", "cli/examples", "-b", "Transform"]).batch(THREAD_5).args(options);
         let outcome = session.args(nvidia_options()).args([cuda_image().name(), "/app/array-transform"]).run();
         shows_thread_5(outcome.never_says("round 1"));
     }

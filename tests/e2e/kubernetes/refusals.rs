@@ -35,7 +35,7 @@ fn the_shipped_roles_are_enough_and_the_built_in_one_is_not() {
     needs!(cluster());
     let namespace = Namespace::create();
     namespace.add_workload("Deployment", "api", 1, ticker_pod());
-    namespace.kubectl(&["apply", "-f", &repository().join("kubernetes/role.yaml").to_string_lossy()]);
+    namespace.kubectl(&["apply", "-f", &repository().join("docs/kubernetes/role.yaml").to_string_lossy()]);
     namespace.wait_for_pods("app=api", 1);
     let as_account = |name: &str, roles: &[&str], arguments: &[&str]| {
         let account = format!("--serviceaccount={}:{name}", namespace.name());

@@ -5,6 +5,7 @@ end
 define hook-detach
 _gdbside_leaving
 if !$_isvoid($_gdbside_python)
+python _gdbside_abandon_calls()
 python _gdbside_leaving()
 end
 end
