@@ -22,8 +22,9 @@ fn a_recorded_cuda_session_reaches_a_tool_whole() {
     let outcome = session.wait();
     let recorded = std::fs::read_to_string(recording).unwrap();
     // Only the path of the source changes, to the user's own.
-    let source = "cli/examples/array-transform.cu";
-    let expected = recorded.replace(&format!("/build/{source}"), repository().join(source).to_str().unwrap());
+    let source = "examples/array-transform.cu";
+    let expected =
+        recorded.replace(&format!("/build/{source}"), repository().join("cli").join(source).to_str().unwrap());
     outcome.succeeds().stdout_has_in_order(&expected.lines().collect::<Vec<_>>());
     target.assert_runs_on();
 }
