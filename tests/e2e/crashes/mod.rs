@@ -1,6 +1,7 @@
 //! `catch` and `open`.
 
 mod bundle;
+mod cluster;
 mod failures;
 mod gpu;
 mod live;
