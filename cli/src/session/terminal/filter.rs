@@ -22,7 +22,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Unless it `may_draw`, every escape is spelled out.
+    /// Unless it `may_draw`, every control but those that lay out text is spelled out.
     pub fn new(may_draw: bool) -> Self {
         Self { may_draw, state: State::Text }
     }
@@ -51,7 +51,7 @@ impl Filter {
 
     fn text(&self, byte: u8, shown: &mut Vec<u8>) -> State {
         match byte {
-            ESCAPE if !self.may_draw => shown.extend(b"^["),
+            ..b' ' if !self.may_draw && !b"\t\n\r".contains(&byte) => shown.extend([b'^', byte + b'@']),
             ESCAPE | C1_LEAD => return State::Held(byte),
             _ => shown.push(byte),
         }
@@ -70,7 +70,7 @@ mod tests {
     fn drawing_passes_and_control_strings_do_not() {
         let sent = "\x1b[31m£ red\x1b]52;c;eA==\x07, \x1bP+q\x1b\\\u{9d}0;\x1b(B\x1b]open\nnext";
         assert_eq!(Filter::new(true).pass(sent.as_bytes()), "\x1b[31m£ red, 0;\x1b(B\nnext".as_bytes());
-        assert_eq!(Filter::new(false).pass(b"\x1b[2J"), b"^[[2J");
+        assert_eq!(Filter::new(false).pass(b"\x1b[2J\x07\x08\t\n"), b"^[[2J^G^H\t\n");
     }
 
     proptest! {
