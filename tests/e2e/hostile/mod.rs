@@ -1,6 +1,7 @@
 //! Targets that fight back. Each gets a right or a clearly partial answer in bounded time and memory, and runs on.
 
 mod damaged;
+mod escapes;
 mod memory;
 mod multitudes;
 
