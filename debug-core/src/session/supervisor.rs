@@ -18,7 +18,7 @@ const LATE_COMMANDS: Duration = Duration::from_secs(5);
 /// gdb heeds no command while it waits for a pager, a question or a slow command.
 const RESUME_PATIENCE: Duration = Duration::from_secs(1);
 /// With the next, this keeps the promise that a target runs again within two seconds.
-const STOP_PATIENCE: Duration = Duration::from_millis(400);
+const STOP_PATIENCE: Duration = Duration::from_millis(800);
 const QUIT_PATIENCE: Duration = Duration::from_millis(1200);
 /// Attaching to a program with many kernels takes this long. Giving up is likely to kill the program.
 const CUDA_PATIENCE: Duration = Duration::from_secs(25);
@@ -210,8 +210,16 @@ impl Supervisor<'_> {
         }
         // A function that the user has called must be unwound before the detach, which only a stop does.
         let has_stopped = |happening: &Happening| matches!(happening, Happening::Running(false));
-        if self.debugger.interrupt() && self.exits_within(STOP_PATIENCE, has_stopped) {
+        let exits_on_interrupt = || self.debugger.interrupt() && self.exits_within(STOP_PATIENCE, has_stopped);
+        if exits_on_interrupt() {
             return;
+        }
+        // A GPU's debugger may have to run the program to detach.
+        if self.session.gpu.is_none() {
+            self.debugger.forbid_resuming();
+            if exits_on_interrupt() {
+                return;
+            }
         }
         self.debugger.terminate();
         while !self.exits_within(QUIT_PATIENCE, |_| false) {

@@ -10,6 +10,7 @@
 use std::sync::Arc;
 
 use libc::{PTRACE_CONT, PTRACE_DETACH, PTRACE_SINGLESTEP, PTRACE_SYSCALL};
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -66,6 +67,7 @@ impl Watch {
                 self.record_write(call);
                 Reply::Proceed
             }
+            _ if call.argument(0) as u32 != PTRACE_DETACH && !self.relay.may_resume() => Reply::Fail(Errno::EPERM),
             _ => {
                 self.before_resuming(call.argument(0) as u32, call.argument(1) as i32, call.argument(3) as i32);
                 Reply::Proceed

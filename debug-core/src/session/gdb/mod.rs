@@ -104,6 +104,11 @@ impl Debugger {
         std::thread::spawn(move || keyboard.map(|mut keyboard| keyboard.write_all(keys)));
     }
 
+    /// From now on gdb can only detach. A command that it has yet to read could otherwise start a call.
+    pub fn forbid_resuming(&self) {
+        self.relay.forbid_resuming();
+    }
+
     /// gdb answers this by detaching.
     pub fn terminate(&self) {
         let _ = kill(self.child.pid, Signal::SIGTERM);

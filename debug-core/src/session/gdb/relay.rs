@@ -34,6 +34,7 @@ pub struct Relay {
     may_have_written: AtomicBool,
     has_unflushed: AtomicBool,
     is_muted: AtomicBool,
+    may_resume: AtomicBool,
 }
 
 impl Relay {
@@ -53,6 +54,7 @@ impl Relay {
             may_have_written: false.into(),
             has_unflushed: false.into(),
             is_muted: false.into(),
+            may_resume: true.into(),
         });
         let typed_to = session.clone();
         std::thread::spawn(move || console::forward_input(&typed_to, input, happenings));
@@ -149,6 +151,14 @@ impl Relay {
 
     pub fn expect_written_files(&self) {
         self.may_have_written.store(true, SeqCst);
+    }
+
+    pub fn forbid_resuming(&self) {
+        self.may_resume.store(false, SeqCst);
+    }
+
+    pub fn may_resume(&self) -> bool {
+        self.may_resume.load(SeqCst)
     }
 
     pub fn set_quitting(&self) {
