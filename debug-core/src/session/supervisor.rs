@@ -179,11 +179,14 @@ impl Supervisor<'_> {
     }
 
     /// A SIGTERM would cut cuda-gdb's detach short, so it is stopped and asked until it has gone. False if it will not.
+    ///
+    /// An attach that is under way is left alone: the gate quits after it.
     fn see_cuda_out(&mut self) -> bool {
         let deadline = Instant::now() + CUDA_PATIENCE;
         while Instant::now() < deadline {
-            // A `quit` at the gate follows an attach that is under way.
-            if self.has_attached && !self.is_running {
+            // The user's own detach runs the program, and no stop follows.
+            let is_traced = self.session.process.status().is_ok_and(|status| status.tracerpid != 0);
+            if self.has_attached && !(self.is_running && is_traced) {
                 self.debugger.ask_to_quit();
             } else if self.has_attached {
                 self.debugger.interrupt();
