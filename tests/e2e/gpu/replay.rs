@@ -21,10 +21,11 @@ fn a_recorded_cuda_session_reaches_a_tool_whole() {
     session.send("4-data-evaluate-expression threadIdx\n").expect("4^done").send("5-gdb-exit\n");
     let outcome = session.wait();
     let recorded = std::fs::read_to_string(recording).unwrap();
-    // Only the path of the source changes, to the user's own.
+    // The source's path becomes the user's own, and a tool is spared the news of each thread that the attach runs.
     let source = "examples/array-transform.cu";
     let expected =
         recorded.replace(&format!("/build/{source}"), repository().join("cli").join(source).to_str().unwrap());
-    outcome.succeeds().stdout_has_in_order(&expected.lines().collect::<Vec<_>>());
+    let is_passed_on = |line: &&str| !line.starts_with("*running") || line.contains("all");
+    outcome.succeeds().stdout_has_in_order(&expected.lines().filter(is_passed_on).collect::<Vec<_>>());
     target.assert_runs_on();
 }
