@@ -24,12 +24,15 @@ pub const ENDINGS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGIN
 const DETACH_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_DESCRIPTORS: usize = 8;
 
-pub struct Guardian(UnixStream);
+pub struct Guardian {
+    socket: UnixStream,
+    pid: Pid,
+}
 
 impl Guardian {
     /// Returns only in the agent. Call it while the process has one thread.
     pub(super) fn split_off() -> io::Result<Self> {
-        let (guardians, agents) = UnixStream::pair()?;
+        let ((guardians, agents), pid) = (UnixStream::pair()?, Pid::this());
         let awaited: SigSet = ENDINGS.into_iter().chain([Signal::SIGCHLD]).collect();
         awaited.thread_block()?;
         // Orphans of ours would otherwise become zombie children of the target's PID 1.
@@ -37,7 +40,7 @@ impl Guardian {
         // SAFETY: there is no other thread that could hold a lock.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
             awaited.thread_unblock()?;
-            return Ok(Self(agents));
+            return Ok(Self { socket: agents, pid });
         };
         drop(agents);
         // The stream must end with the agent.
@@ -54,16 +57,19 @@ impl Guardian {
         let descriptors: Vec<_> =
             [listener.as_raw_fd()].into_iter().chain(outputs.iter().map(BorrowedFd::as_raw_fd)).collect();
         let rights = [ControlMessage::ScmRights(&descriptors)];
-        sendmsg::<()>(self.0.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
+        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
     }
 
     pub fn wait_until_killed(&self) {
-        let _ = (&self.0).read_to_end(&mut Vec::new());
+        let _ = (&self.socket).read_to_end(&mut Vec::new());
     }
 
     /// A guardian that someone has stopped would keep the sidecar for ever.
     pub(super) fn wake(&self) {
-        let _ = kill(getppid(), Signal::SIGCONT);
+        // An orphan's parent is the target's PID 1.
+        if getppid() == self.pid {
+            let _ = kill(self.pid, Signal::SIGCONT);
+        }
     }
 }
 

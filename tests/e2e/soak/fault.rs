@@ -69,7 +69,8 @@ impl Fault {
 }
 
 pub fn agents(target: i32) -> Vec<i32> {
-    beside(target, "libexec/gdbside\0agent")
+    // In a pod, the agent begins by taking in its toolkit.
+    ["agent", "lodge"].iter().flat_map(|command| beside(target, &format!("libexec/gdbside\0{command}"))).collect()
 }
 
 /// The living processes in the target's pid namespace whose command line holds `text`.

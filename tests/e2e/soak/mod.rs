@@ -95,7 +95,8 @@ fn play(
     let link = Relay::start();
     let mut client = subject.gdbside(name, &link).args(*options).spawn();
     // The delay counts from when there is something to break.
-    eventually(|| fault.victim(&client, pid).is_some() || !process::is_alive(client.pid()));
+    let has_victim = eventually(|| fault.victim(&client, pid).is_some() || !process::is_alive(client.pid()));
+    assert!(has_victim, "{fault:?} found nothing to strike");
     std::thread::sleep(delay);
     fault.strike(&client, &link, pid);
     if fault.is_survived() {
