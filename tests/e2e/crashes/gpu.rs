@@ -3,18 +3,12 @@
 use std::process::Command;
 
 use gdbside_tests::cache::{self, Key};
+use gdbside_tests::gpu::{NVIDIA_OPTIONS, nvidia_options};
 use gdbside_tests::{Container, Image, Outcome, docker, needs, repository, run};
 
 use super::{Bundle, let_fail, recipe, start_failing};
 
 const ON_THE_GPU: [&str; 3] = ["--gpu", "--source", "tests/fixtures"];
-
-/// Says how this engine hands out an NVIDIA GPU, such as `--gpus all`.
-const NVIDIA_OPTIONS: &str = "GDBSIDE_TEST_NVIDIA";
-
-fn nvidia_options() -> Vec<String> {
-    std::env::var(NVIDIA_OPTIONS).unwrap_or_default().split_whitespace().map(Into::into).collect()
-}
 
 fn cuda_image() -> Image {
     let source = "tests/fixtures/gpu/failing-kernel.cu";
