@@ -223,6 +223,11 @@ impl Supervisor<'_> {
             if exits_on_interrupt() {
                 return;
             }
+            // gdb reports the stop before it unwinds, and a SIGTERM would cut that short. A command waits its turn.
+            self.debugger.ask_to_quit();
+            if self.exits_within(STOP_PATIENCE, |_| false) {
+                return;
+            }
         }
         self.debugger.terminate();
         while !self.exits_within(QUIT_PATIENCE, |_| false) {
