@@ -48,9 +48,11 @@ impl Journal {
         _ = if is_step { stepping.insert(tid) } else { stepping.remove(&tid) };
     }
 
-    /// The debugger is letting go of this process in good order.
+    /// The debugger is letting go of this process. A signal may have kept it from taking every breakpoint out.
     pub fn forget(&self, pid: i32) {
-        self.changes().replaced.remove(&pid);
+        if let Some(mut replaced) = self.changes().replaced.remove(&pid) {
+            restore_bytes(pid, &mut replaced);
+        }
     }
 
     /// Call it while a dying debugger still holds its threads. It needs no tracing of our own.

@@ -224,7 +224,7 @@ impl Supervisor<'_> {
                 return;
             }
             // gdb reports the stop before it unwinds, and a SIGTERM would cut that short. A command waits its turn.
-            self.debugger.ask_to_quit();
+            self.debugger.exit_when_idle();
             if self.exits_within(STOP_PATIENCE, |_| false) {
                 return;
             }

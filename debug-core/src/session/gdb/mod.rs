@@ -94,6 +94,10 @@ impl Debugger {
         let _ = (&self.commands).write_all(b"-interpreter-exec console disable\n-exec-continue\n");
     }
 
+    pub fn exit_when_idle(&self) {
+        let _ = (&self.commands).write_all(b"-gdb-exit\n");
+    }
+
     /// Types `quit`, which gdb reads once it has nothing else to do.
     pub fn ask_to_quit(&self) {
         let is_terminal = matches!(self.session.request.console, Console::Terminal { .. });
