@@ -177,6 +177,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
             ToClient::Ask(Question::File(wanted)) => {
                 tokio::spawn(self.session.files.clone().serve(wanted, self.agent.sender().clone()));
             }
+            ToClient::Ask(Question::Receipt) => self.answer(true),
             ToClient::Ask(Question::Process(candidates)) => {
                 let deadline = self.session.deadline;
                 let chosen = tokio::select! {

@@ -15,7 +15,7 @@ use super::console::{self, Streams};
 use super::observer::Observer;
 use super::script::Step;
 use super::written::WrittenFiles;
-use crate::protocol::{Channel, Console, SessionEvent, ToClient};
+use crate::protocol::{Channel, Console, Question, SessionEvent, Start, ToClient};
 use crate::session::Session;
 use crate::session::supervisor::Happening;
 
@@ -129,7 +129,14 @@ impl Relay {
         if may_die {
             self.send_written_files(|| client.flush());
         }
-        if self.has_unflushed.swap(false, SeqCst) {
+        if !self.has_unflushed.swap(false, SeqCst) {
+            return;
+        }
+        // The program's output takes another way to the client, and in a transcript must not overtake gdb's.
+        let request = &self.session.request;
+        if may_die && request.console == Console::Batch && matches!(request.start, Start::Held { .. }) {
+            client.agrees(Question::Receipt);
+        } else {
             client.flush_within(CATCH_UP_PATIENCE);
         }
     }
