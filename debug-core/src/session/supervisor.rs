@@ -17,9 +17,10 @@ use crate::{Problem, Result};
 const LATE_COMMANDS: Duration = Duration::from_secs(5);
 /// gdb heeds no command while it waits for a pager, a question or a slow command.
 const RESUME_PATIENCE: Duration = Duration::from_secs(1);
-/// With the next, this keeps the promise that a target runs again within two seconds.
-const STOP_PATIENCE: Duration = Duration::from_millis(800);
-const QUIT_PATIENCE: Duration = Duration::from_millis(1200);
+/// A gdb that does not answer gets this once, and then the next, so its target runs again within two seconds.
+const ANSWER_PATIENCE: Duration = Duration::from_millis(800);
+const QUIT_PATIENCE: Duration = Duration::from_secs(1);
+const CUDA_RETRY: Duration = Duration::from_millis(400);
 /// Attaching to a program with many kernels takes this long. Giving up is likely to kill the program.
 const CUDA_PATIENCE: Duration = Duration::from_secs(25);
 
@@ -191,7 +192,7 @@ impl Supervisor<'_> {
             } else if self.has_attached {
                 self.debugger.interrupt();
             }
-            let (next_try, was_running) = (Some(Instant::now() + STOP_PATIENCE), self.is_running);
+            let (next_try, was_running) = (Some(Instant::now() + CUDA_RETRY), self.is_running);
             while !was_running || self.is_running {
                 match self.next(next_try) {
                     Some(Happening::Exited(_)) => return true,
@@ -208,36 +209,57 @@ impl Supervisor<'_> {
     fn shut_down(&mut self) {
         self.session.client.finish();
         self.debugger.set_gate(Gate::Quit);
-        if self.session.debugs_cuda() && self.see_cuda_out() {
+        if self.session.debugs_cuda() && self.see_cuda_out() || self.ask_out() == Answer::Exited {
             return;
-        }
-        // A function that the user has called must be unwound before the detach, which only a stop does.
-        let has_stopped = |happening: &Happening| matches!(happening, Happening::Running(false));
-        let exits_on_interrupt = || self.debugger.interrupt() && self.exits_within(STOP_PATIENCE, has_stopped);
-        if exits_on_interrupt() {
-            return;
-        }
-        // A GPU's debugger may have to run the program to detach.
-        if self.session.gpu.is_none() {
-            self.debugger.forbid_resuming();
-            if exits_on_interrupt() {
-                return;
-            }
-            // gdb reports the stop before it unwinds, and a SIGTERM would cut that short. A command waits its turn.
-            self.debugger.exit_when_idle();
-            if self.exits_within(STOP_PATIENCE, |_| false) {
-                return;
-            }
         }
         self.debugger.terminate();
-        while !self.exits_within(QUIT_PATIENCE, |_| false) {
+        while self.answer(QUIT_PATIENCE, |_| false) != Answer::Exited {
             self.debugger.kill();
         }
     }
 
-    fn exits_within(&self, patience: Duration, is_enough: impl Fn(&Happening) -> bool) -> bool {
+    /// Has gdb stop the program and exit, for as long as it answers.
+    fn ask_out(&self) -> Answer {
+        // A function that the user has called must be unwound before the detach, which only a stop does.
+        let stop = || match self.debugger.interrupt() {
+            true => self.answer(ANSWER_PATIENCE, |happening| matches!(happening, Happening::Running(false))),
+            false => Answer::Stopped,
+        };
+        let answer = stop();
+        // A GPU's debugger may have to run the program to detach.
+        if self.session.gpu.is_some() {
+            return answer;
+        }
+        self.debugger.forbid_resuming();
+        answer.then(stop).then(|| {
+            // gdb reports the stop before it unwinds, and a SIGTERM would cut that short. A command waits its turn.
+            self.debugger.exit_when_idle();
+            self.answer(ANSWER_PATIENCE, |_| false)
+        })
+    }
+
+    fn answer(&self, patience: Duration, is_stop: impl Fn(&Happening) -> bool) -> Answer {
         let deadline = Some(Instant::now() + patience);
-        let mut happenings = std::iter::from_fn(|| self.next(deadline)).take_while(|happening| !is_enough(happening));
-        happenings.any(|happening| matches!(happening, Happening::Exited(_)))
+        loop {
+            match self.next(deadline) {
+                None => return Answer::None,
+                Some(Happening::Exited(_)) => return Answer::Exited,
+                Some(happening) if is_stop(&happening) => return Answer::Stopped,
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Answer {
+    Stopped,
+    Exited,
+    None,
+}
+
+impl Answer {
+    fn then(self, next: impl FnOnce() -> Self) -> Self {
+        if self == Self::Stopped { next() } else { self }
     }
 }
