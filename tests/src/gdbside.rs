@@ -82,6 +82,21 @@ impl Gdbside {
         self
     }
 
+    /// Has it pack the newest gdb in place of this machine's. Needs `conda("gdb")`.
+    pub fn with_newest_gdb(self) -> Self {
+        let folder = cache::entry("bin", cache::Key::default().with("newest gdb"), |folder| {
+            fs::create_dir(folder).expect("create a folder");
+            std::os::unix::fs::symlink(cache::environment("gdb").join("bin/gdb"), folder.join("gdb")).expect("link");
+        });
+        self.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap_or_default()))
+    }
+
+    /// Before version 14, gdb cannot call a function on a processor with AMX. Needs `conda("gdb")`.
+    pub fn able_to_call(self) -> Self {
+        let has_amx = fs::read_to_string("/proc/cpuinfo").expect("read /proc/cpuinfo").contains("amx_tile");
+        if has_amx || std::env::var_os("AMX").is_some() { self.with_newest_gdb() } else { self }
+    }
+
     pub fn home(&self) -> &Path {
         self.home.path()
     }

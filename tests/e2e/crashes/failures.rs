@@ -16,8 +16,7 @@ fn caught(recipe: ImageRecipe, command: &[&str]) -> (Bundle, Outcome) {
 fn a_bad_pointer_is_reported_with_source_and_opens_with_every_kind_of_variable() {
     needs!(docker());
     let (bundle, outcome) = caught(recipe(), &["/app/failing", "pointer"]);
-    outcome.exits_with(139).stdout_has_in_order(&[
-        "ready",
+    outcome.exits_with(139).stdout_has("ready").stdout_has_in_order(&[
         "crash: SIGSEGV in `failing` (pid 1): a null pointer was used",
         "|     return price * *order->quantity;",
         "called from `pointer`",

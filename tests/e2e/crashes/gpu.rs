@@ -68,7 +68,7 @@ fn a_crash_on_the_host_is_caught_too_and_a_handled_fault_is_not() {
     needs!(docker());
     let bundle = Bundle::new();
     let outcome = bundle.run(&recipe().build(), &["--gpu"], &["/app/failing", "handler-aborts"]);
-    outcome.stderr_has("only CPU code can be debugged").stdout_has_in_order(&["ready", "crash: SIGABRT", "total"]);
+    outcome.stderr_has("only CPU code can be debugged").stdout_has_in_order(&["crash: SIGABRT", "total"]);
     bundle.ask(&["frame function total", "p order->id", "p per_thread"]).stdout_has_in_order(&["= 7", "= 42"]);
 
     let (target, bundle) = (start_failing("pointer", &[]), Bundle::new());

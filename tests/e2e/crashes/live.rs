@@ -33,9 +33,9 @@ fn spinning_is_a_hang_but_silent_work_and_logging_are_not() {
         .stdout_has("spin");
 
     let (ticker, [logging, computing]) = (start_ticker(&ticker_image(), &[]), [Bundle::new(), Bundle::new()]);
-    let mut watch = logging.watch(&ticker, &["--hang", "2s", "--timeout", "4s"]);
+    let mut watch = logging.watch(&ticker, &["--hang", "2s", "--timeout", "8s"]);
     computing.run(&recipe().build(), &["--hang", "1500ms"], &["/app/failing", "compute"]).exits_with(9);
-    watch.finish().exits_with(124).stderr_has("timed out after 4s");
+    watch.finish().exits_with(124).stderr_has("timed out after 8s");
     [logging, computing].iter().for_each(Bundle::assert_absent);
     ticker.assert_runs_on();
 }

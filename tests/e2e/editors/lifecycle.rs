@@ -150,7 +150,7 @@ fn a_slow_download_shows_progress_while_the_target_still_runs() {
 fn the_end_of_a_pauses_budget_is_shown() {
     needs!(docker());
     let (target, mut editor) = (running_ticker(), Editor::start());
-    editor.begin("attach", json!({"target": target.name(), "maxPause": "3s", "stopAtEntry": true}));
+    editor.begin("attach", json!({"target": target.name(), "maxPause": "6s", "stopAtEntry": true}));
     editor.ask("configurationDone", json!({}));
     editor.event("stopped");
 

@@ -99,7 +99,7 @@ fn an_interrupt_stops_pid_1_and_signals_no_other_process() {
     let mut server = Server::start(&target, &["--once"]);
     let mut gdb = Running::spawn(&mut server.gdb(&["b main", "continue", "bt"]));
     let code = |index: usize| process::code(target.pids()[index]);
-    wait_until("the breakpoint", || code(0) != code(1));
+    wait_until("the breakpoint", || code(0) != code(1) && !process::is_stopped(target.pid()));
     gdb.signal(Signal::SIGINT);
     gdb.wait().succeeds().stdout_has("received signal SIGINT");
     server.running.wait().succeeds();

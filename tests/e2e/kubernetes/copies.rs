@@ -20,7 +20,8 @@ fn a_crash_loop_points_to_a_copy_which_has_no_probes() {
     }
     namespace.add_pod("api", pod);
     wait_until("a crash", || {
-        namespace.get("pod/api")["status"]["containerStatuses"][0]["restartCount"].as_u64() > Some(0)
+        let status = &namespace.get("pod/api")["status"]["containerStatuses"][0];
+        status["restartCount"].as_u64() > Some(0) && status["state"]["running"].is_null()
     });
     namespace.gdbside(&["attach", "pod/api", "--batch"]).run().refuses("`pod/api`", "gdbside run pod/api");
 
@@ -89,7 +90,7 @@ fn nothing_takes_the_copy_for_its_own_and_it_goes_with_a_killed_client() {
             .collect::<Vec<_>>()
     };
     let debug_copy = |options: &[&str], wrote: bool, check: &dyn Fn(&Value)| {
-        let mut session = namespace.gdbside(&[&["run"], options, &["ds/api"]].concat()).spawn();
+        let mut session = namespace.gdbside(&[&["run"], options, &["ds/api"]].concat()).able_to_call().spawn();
         session
             .expect("main (")
             .send("p (int) creat(\"/data/new\", 0600) > 0\n")

@@ -118,11 +118,7 @@ fn a_held_service_has_all_that_its_file_gives_it_and_leaves_nothing(version: Ver
     );
 
     let mut session = project.gdbside(&["run", "-b", "greet", "-e", "MOOD=great", "compose/api"]).spawn();
-    session
-        .expect("pid 1, user 1000, in /data, mood great")
-        .expect(r#""two words")"#)
-        .send("continue\n")
-        .expect(r#""$HOME")"#);
+    session.expect(r#""two words")"#).send("continue\n").expect(r#""$HOME")"#);
     let details: Value = serde_json::from_str(&docker(&["inspect", &project.containers("api")[0]])).unwrap();
     let aliases = |network| {
         details[0]["NetworkSettings"]["Networks"][format!("{}_{network}", project.name())]["Aliases"].to_string()
@@ -136,7 +132,7 @@ fn a_held_service_has_all_that_its_file_gives_it_and_leaves_nothing(version: Ver
     assert!(details[0]["Mounts"].to_string().contains(&format!("{}_data", project.name())), "{details}");
     assert_eq!(docker(&["inspect", "--format", "{{.State.Health.Status}}", &project.containers("db")[0]]), "healthy");
     assert!(project.containers("other").is_empty());
-    session.finish().succeeds();
+    session.finish().succeeds().stdout_has("pid 1, user 1000, in /data, mood great");
 
     assert_eq!(project.inventory(), [""; 0]);
 }

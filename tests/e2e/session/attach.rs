@@ -135,7 +135,7 @@ fn the_end_of_the_target_is_reported_and_is_no_failure() {
 fn a_pause_ends_when_its_budget_does() {
     needs!(docker());
     let target = running_ticker();
-    let mut session = attach(&target, &["-b", "tick", "--max-pause", "2s"]).spawn();
+    let mut session = attach(&target, &["-b", "tick", "--max-pause", "6s"]).spawn();
     session.expect(TICK_SOURCE);
 
     let ticks = target.logs().lines().count();

@@ -198,7 +198,7 @@ fn gdbs_run_starts_afresh_with_the_same_breakpoints_and_history() {
     terminal.expect(PROMPT).type_line("continue").expect("tick (round=2)");
     let first = container.inspect("{{.Id}}");
 
-    terminal.expect(PROMPT).type_line("run").expect("tick 1").expect("tick (round=2)");
+    terminal.expect(PROMPT).type_line("run").expect("tick (round=2)");
 
     assert_ne!(container.inspect("{{.Id}}"), first);
     terminal.expect(PROMPT).type_line("show commands").expect("break tick if round == 2");

@@ -25,7 +25,11 @@ impl Job {
 
     /// The target is stopped at a breakpoint, which is still in its code.
     fn stopped(&self) -> Running {
-        let mut session = self.attach().args(["--ex", "set breakpoint always-inserted on", "--ex", "p 1"]).spawn();
+        Self::stopped_by(self.attach())
+    }
+
+    fn stopped_by(attach: Gdbside) -> Running {
+        let mut session = attach.args(["--ex", "set breakpoint always-inserted on", "--ex", "p 1"]).spawn();
         session.expect(TICK_SOURCE).expect("$1 = 1");
         session
     }
@@ -84,9 +88,9 @@ fn the_client_is_killed_while_gdb_is_busy() {
 
 #[test]
 fn the_client_is_killed_during_a_call_into_the_target() {
-    needs!(docker());
+    needs!(docker(), conda("gdb"));
     let job = Job::start();
-    let mut session = job.stopped();
+    let mut session = Job::stopped_by(job.attach().able_to_call());
     session.send("call (int) sleep(600)\n");
     let pid = job.container.pid();
     wait_until("the call", || !process::is_stopped(pid));
@@ -166,10 +170,15 @@ fn gdb_is_killed_while_the_target_is_stopped() {
 
 #[test]
 fn the_session_ends_at_a_breakpoint_inside_a_function_that_the_user_called() {
-    needs!(docker());
+    needs!(docker(), conda("gdb"));
     let job = Job::start();
     for last in ["backtrace", "detach"] {
-        job.attach().batch(&["call tick(-1)", "call tick(-2)", last]).run().exits_with(1).stdout_has("round=-2");
+        job.attach()
+            .able_to_call()
+            .batch(&["call tick(-1)", "call tick(-2)", last])
+            .run()
+            .exits_with(1)
+            .stdout_has("round=-2");
         job.container.assert_runs_on();
     }
     job.assert_unharmed();
