@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -17,12 +17,14 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, wait, waitpid};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork, getppid};
 
 use crate::seccomp::{Listener, Reply};
+use crate::session::serve;
 
 /// The signals that ask the agent to let go of the target and finish.
 pub const ENDINGS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
 
 const DETACH_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_DESCRIPTORS: usize = 8;
+const NO_PROGRAM: i32 = 0;
 
 pub struct Guardian {
     socket: UnixStream,
@@ -54,10 +56,18 @@ impl Guardian {
 
     /// Leaves a debugger's seccomp listener and its outputs with the guardian. They wait in the socket, unread.
     pub fn entrust(&self, listener: BorrowedFd, outputs: &[BorrowedFd]) -> nix::Result<()> {
-        let descriptors: Vec<_> =
-            [listener.as_raw_fd()].into_iter().chain(outputs.iter().map(BorrowedFd::as_raw_fd)).collect();
-        let rights = [ControlMessage::ScmRights(&descriptors)];
-        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
+        self.send(NO_PROGRAM, &[&[listener], outputs].concat())
+    }
+
+    /// The same for the gdbserver of `program`, with its input and a file of what it must be told in the end.
+    pub fn entrust_server(&self, program: i32, input: BorrowedFd, farewell: &File, outputs: &[BorrowedFd]) {
+        let _ = self.send(program, &[&[input, farewell.as_fd()], outputs].concat());
+    }
+
+    fn send(&self, program: i32, descriptors: &[BorrowedFd]) -> nix::Result<()> {
+        let descriptors: Vec<_> = descriptors.iter().map(BorrowedFd::as_raw_fd).collect();
+        let (data, rights) = (program.to_ne_bytes(), [ControlMessage::ScmRights(&descriptors)]);
+        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(&data)], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
     }
 
     pub fn wait_until_killed(&self) {
@@ -90,9 +100,15 @@ fn watch_over(agent: Pid, awaited: &SigSet) -> nix::Result<i32> {
 }
 
 fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
-    let mut entrusted = if may_be_alive { receive(socket).unwrap_or_default() } else { Vec::new() }.into_iter();
-    let Some(listener) = entrusted.next() else { return };
-    std::thread::spawn(move || Listener::from(listener).serve(|_| Reply::Proceed));
+    let (program, entrusted) = if may_be_alive { receive(socket).unwrap_or_default() } else { Default::default() };
+    let mut entrusted = entrusted.into_iter();
+    let Some(first) = entrusted.next() else { return };
+    let _continued = if program == NO_PROGRAM {
+        std::thread::spawn(move || Listener::from(first).serve(|_| Reply::Proceed));
+        None
+    } else {
+        entrusted.next().map(|farewell| serve::dismiss_orphan(program, first.into(), farewell.into()))
+    };
     for output in entrusted {
         std::thread::spawn(move || io::copy(&mut File::from(output), &mut io::sink()));
     }
@@ -104,11 +120,14 @@ fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
     let _ = all_gone.recv_timeout(DETACH_PATIENCE);
 }
 
-fn receive(socket: &UnixStream) -> nix::Result<Vec<OwnedFd>> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([i32; MAX_DESCRIPTORS]));
-    let mut data = [IoSliceMut::new(&mut byte)];
+fn receive(socket: &UnixStream) -> nix::Result<(i32, Vec<OwnedFd>)> {
+    let (mut program, mut space) = ([0; 4], nix::cmsg_space!([i32; MAX_DESCRIPTORS]));
+    let mut data = [IoSliceMut::new(&mut program)];
     let message = recvmsg::<()>(socket.as_raw_fd(), &mut data, Some(&mut space), MsgFlags::MSG_DONTWAIT)?;
-    let Some(ControlMessageOwned::ScmRights(descriptors)) = message.cmsgs()?.next() else { return Ok(Vec::new()) };
+    let Some(ControlMessageOwned::ScmRights(descriptors)) = message.cmsgs()?.next() else {
+        return Ok(Default::default());
+    };
     // SAFETY: the kernel has just made these descriptors for this process.
-    Ok(descriptors.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }).collect())
+    let descriptors = descriptors.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }).collect();
+    Ok((i32::from_ne_bytes(program), descriptors))
 }

@@ -3,18 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, MutexGuard};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::process::{MMPermissions, MemoryMaps, Status};
 
+use crate::agent::Client;
 use crate::protocol::Start;
 use crate::target::{self, Process, Tracee};
 
 /// `int3`
-const BREAKPOINT: u8 = 0xcc;
+pub const BREAKPOINT: u8 = 0xcc;
 
 /// What gdb has done to the processes that it traces.
 #[derive(Default)]
@@ -59,7 +62,7 @@ impl Journal {
     ///
     /// Takes the breakpoints out. If `pid` is still held, it also sees to it that no thread runs on from the middle of
     /// an instruction or in a single step, and says so: `restore_threads` must then follow.
-    pub fn restore_code(&self, pid: i32, debugger: Pid) -> bool {
+    fn restore_code(&self, pid: i32, debugger: Pid) -> bool {
         let mut changes = self.changes();
         changes.replaced.iter_mut().for_each(|(&pid, replaced)| _ = restore_bytes(pid, replaced));
         let is_held = |tid: &i32| {
@@ -75,7 +78,7 @@ impl Journal {
     }
 
     /// Clears the debug registers and single steps, and moves each thread that had hit a breakpoint back onto it.
-    pub fn restore_threads(&self, pid: i32) {
+    fn restore_threads(&self, pid: i32) {
         const DEBUG_CONTROL: usize = std::mem::offset_of!(libc::user, u_debugreg) + 7 * size_of::<u64>();
         let Changes { mut replaced, stepping } = std::mem::take(&mut *self.changes());
         let breakpoints = replaced.remove(&pid).unwrap_or_default();
@@ -91,6 +94,52 @@ impl Journal {
                 let _ = ptrace::setregs(tid, registers);
             }
             tracee.detach(tracee.signal().filter(|&signal| signal != libc::SIGTRAP));
+        }
+    }
+}
+
+/// Sees to it that the end of a debugger, our child, leaves nothing in `target`, and then calls `on_end`.
+pub fn oversee(
+    client: &Arc<Client>,
+    debugger: Pid,
+    target: i32,
+    journal: Arc<Journal>,
+    on_end: impl FnOnce(ExitStatus) + Send + 'static,
+) {
+    std::thread::spawn(move || on_end(wait(debugger, target, &journal)));
+    let client = client.clone();
+    std::thread::spawn(move || {
+        client.guardian().wait_until_killed();
+        // There is no time to ask gdb, and its death is repaired at once.
+        let _ = kill(debugger, Signal::SIGKILL);
+    });
+}
+
+/// Waits for gdb's end, as its tracer. A tracer sees even a killed process stop on its way out, while that still holds
+/// its own tracees: the breakpoints are gone before any thread is let loose.
+fn wait(gdb: Pid, target: i32, journal: &Journal) -> ExitStatus {
+    let is_traced = ptrace::seize(gdb, ptrace::Options::PTRACE_O_TRACEEXIT).is_ok();
+    let mut has_left_threads = false;
+    loop {
+        let tracee = Tracee::wait(gdb.as_raw()).expect("gdb is our child");
+        if tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
+            has_left_threads = journal.restore_code(target, gdb);
+        }
+        if tracee.has_ended() {
+            if !is_traced {
+                journal.restore_code(target, gdb);
+            }
+            if has_left_threads || !is_traced {
+                journal.restore_threads(target);
+            }
+            return ExitStatus::from_raw(tracee.status);
+        }
+        // A stopped gdb would keep the target stopped.
+        match tracee.signal() {
+            Some(libc::SIGSTOP | libc::SIGTSTP) => _ = ptrace::cont(gdb, None),
+            // It was stopped before it could be seized.
+            None if tracee.event() == Some(libc::PTRACE_EVENT_STOP) => _ = ptrace::cont(gdb, None),
+            _ => tracee.resume(),
         }
     }
 }
@@ -122,6 +171,10 @@ fn byte_at(memory: &File, address: u64) -> Option<u8> {
 pub struct Continued(Option<i32>);
 
 impl Continued {
+    pub fn in_any_case(pid: i32) -> Self {
+        Self(Some(pid))
+    }
+
     pub fn on_drop(process: &Process, start: &Start) -> Self {
         let must_run = match start {
             Start::Attach => !is_stopping(process.pid),

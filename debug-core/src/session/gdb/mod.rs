@@ -12,12 +12,9 @@ mod written;
 
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::process::Stat;
@@ -28,11 +25,11 @@ pub use self::script::Gate;
 use self::script::Script;
 use super::Session;
 use super::files::Files;
-use super::rescue::Journal;
+use super::rescue::{self, Journal};
 use super::supervisor::Happening;
 use super::watch::Watch;
 use crate::protocol::{Console, SessionEvent};
-use crate::target::{self, Tracee};
+use crate::target;
 use crate::{Context, Result};
 
 pub struct Debugger {
@@ -60,14 +57,9 @@ impl Debugger {
         session.client.event(SessionEvent::Started);
         let child = spawn::spawn(session, &toolkit, &script.arguments, theirs, watch)?;
 
-        let (pid, target, rescued, exited) = (child.pid, session.process.pid, journal, happenings.clone());
-        std::thread::spawn(move || exited.send(Happening::Exited(wait(pid, target, &rescued))));
-        let client = session.client.clone();
-        std::thread::spawn(move || {
-            client.guardian().wait_until_killed();
-            // There is no time to ask gdb, and its death is repaired at once.
-            let _ = kill(pid, Signal::SIGKILL);
-        });
+        let exited = happenings.clone();
+        let tell = move |status| drop(exited.send(Happening::Exited(status)));
+        rescue::oversee(&session.client, child.pid, session.process.pid, journal, tell);
         Ok(Self { session: session.clone(), child, script, commands, keyboard, relay, _happenings: happenings })
     }
 
@@ -127,32 +119,5 @@ impl Debugger {
     /// Sends the last of gdb's output and its files, which may take long.
     pub fn send_remains(&self) {
         self.relay.finish();
-    }
-}
-
-/// Waits for gdb's end, as its tracer. A tracer sees even a killed process stop on its way out, while that still holds
-/// its own tracees: the breakpoints are gone before any thread is let loose.
-fn wait(gdb: Pid, target: i32, journal: &Journal) -> ExitStatus {
-    let is_traced = ptrace::seize(gdb, ptrace::Options::PTRACE_O_TRACEEXIT).is_ok();
-    let mut has_left_threads = false;
-    loop {
-        let tracee = Tracee::wait(gdb.as_raw()).expect("gdb is our child");
-        if tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
-            has_left_threads = journal.restore_code(target, gdb);
-        }
-        if tracee.has_ended() {
-            if !is_traced {
-                journal.restore_code(target, gdb);
-            }
-            if has_left_threads || !is_traced {
-                journal.restore_threads(target);
-            }
-            return ExitStatus::from_raw(tracee.status);
-        }
-        // A stopped gdb would keep the target stopped.
-        match tracee.signal() {
-            Some(libc::SIGSTOP | libc::SIGTSTP) => _ = ptrace::cont(gdb, None),
-            _ => tracee.resume(),
-        }
     }
 }

@@ -57,7 +57,11 @@ impl Guard {
     }
 
     /// What a gdb that quits would have sent, up to the detach that gdbserver makes by itself.
-    pub fn farewell(&self) -> Vec<Item> {
+    pub fn encoded_farewell(&self) -> Vec<u8> {
+        self.farewell().iter().flat_map(Item::encode).collect()
+    }
+
+    fn farewell(&self) -> Vec<Item> {
         let removals = self.inserted.iter().map(|point| Item::packet([b"z", &point[..]].concat()));
         let passed = (1..SIGNALS).filter(|signal| ![SIGINT, SIGTRAP, SIGSTOP].contains(signal));
         let passed: String = passed.map(|signal| format!("{signal:x};")).collect();

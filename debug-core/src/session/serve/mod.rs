@@ -5,14 +5,16 @@
 mod guard;
 mod packets;
 mod relay;
+mod server;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use self::guard::Guard;
 use self::relay::Relay;
+use self::server::Server;
+pub use self::server::dismiss_orphan;
 use super::Powers;
 use super::gpu::{IntelServer, Origin};
 use super::rescue::Continued;
@@ -65,11 +67,10 @@ pub fn run(client: &Arc<Client>, site: &Site, request: &ServeRequest) -> Result<
     let _continued = Continued::on_drop(&process, &Start::Attach);
     let server = entrance.command(&command[0]).and_then(|mut server| {
         server.args(&command[1..]).env_clear().envs(environment);
-        server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+        Server::start(client, server, process.pid, !request.gpu)
     });
     let server = server.with_context(|| format!("cannot start {}", command[0]))?;
-    Relay::run(client, server, (!request.gpu).then(Guard::default), process.pid, first);
-    Ok(())
+    Relay::run(client, server, (!request.gpu).then(Guard::default), process.pid, first)
 }
 
 fn plain_server(request: &ServeRequest, process: &Process, view: View, spare: &Path) -> Result<Vec<String>> {

@@ -1,7 +1,7 @@
 //! Carries one connection between the client and a server, and sees the program safely out of it.
 
 use std::io::{Read, Write};
-use std::process::{Child, ChildStdin};
+use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -12,8 +12,10 @@ use nix::unistd::Pid;
 
 use super::guard::Guard;
 use super::packets::{Item, Splitter};
+use super::server::Server;
 use crate::agent::Client;
 use crate::protocol::{Channel, Input, ToClient};
+use crate::{Problem, Result};
 
 /// gdbserver answers within this unless the program runs.
 const REPLY_PATIENCE: Duration = Duration::from_millis(100);
@@ -30,7 +32,7 @@ enum Event {
 pub struct Relay<'a> {
     client: &'a Client,
     events: Receiver<Event>,
-    input: ChildStdin,
+    server: &'a mut Server,
     /// `None` for gdbserver-ze, which sends no signal and leaves breakpoints to gdb.
     guard: Option<Guard>,
     program: Pid,
@@ -39,8 +41,14 @@ pub struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    /// Returns when `server`, whose three streams are piped, has ended. `first` is what gdb has sent so far.
-    pub fn run(client: &'a Arc<Client>, mut server: Child, guard: Option<Guard>, program: i32, first: Bytes) {
+    /// Returns when `server` has ended. `first` is what gdb has sent so far.
+    pub fn run(
+        client: &'a Arc<Client>,
+        mut server: Server,
+        guard: Option<Guard>,
+        program: i32,
+        first: Bytes,
+    ) -> Result<()> {
         // Bounded, so that neither side can run ahead of the other.
         let (send, events) = mpsc::sync_channel(8);
         let (gdb, from_gdb) = (client.clone(), send.clone());
@@ -53,7 +61,7 @@ impl<'a> Relay<'a> {
             }
             from_gdb.send(Event::GdbGone)
         });
-        let (stdout, stderr) = server.stdout.take().zip(server.stderr.take()).expect("both are piped");
+        let [stdout, stderr] = server.outputs.take().expect("it is relayed once");
         std::thread::spawn(move || {
             pump(stdout, |bytes| send.send(Event::FromServer(bytes)).is_ok());
             send.send(Event::ServerGone)
@@ -67,12 +75,19 @@ impl<'a> Relay<'a> {
         });
 
         let (from_gdb, from_server) = Default::default();
-        let input = server.stdin.take().expect("it is piped");
-        let relay = Self { client, events, input, guard, program: Pid::from_raw(program), from_gdb, from_server };
-        if relay.carry().is_some() {
-            let _ = server.kill();
+        let program = Pid::from_raw(program);
+        let is_stuck =
+            Relay { client, events, server: &mut server, guard, program, from_gdb, from_server }.carry().is_some();
+        if is_stuck {
+            let _ = kill(server.pid, Signal::SIGKILL);
         }
-        let _ = (server.wait(), complaints.join());
+        match (server.end.recv(), complaints.join()) {
+            (Ok(status), _) if status.code().is_none() && !is_stuck => {
+                Err(Problem::new(format!("the server died ({status})"))
+                    .hint("try again, or use another with `--toolkit`"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `None` once the server has gone by itself.
@@ -83,12 +98,11 @@ impl<'a> Relay<'a> {
                 let _ = kill(self.program, Signal::SIGSTOP);
                 self.settles_within(STOP_PATIENCE)?;
             }
-            let farewell: Vec<u8> =
-                self.guard.iter().flat_map(Guard::farewell).flat_map(|item| item.encode()).collect();
-            let _ = self.input.write_all(&farewell);
+            let farewell: Vec<u8> = self.guard.iter().flat_map(Guard::encoded_farewell).collect();
+            let _ = self.server.input.write_all(&farewell);
         }
         // At the end of its input, a server detaches and exits.
-        drop(self.input);
+        let _ = self.server.input.shutdown(Shutdown::Write);
         let deadline = Instant::now() + EXIT_PATIENCE;
         while let Ok(event) = self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             (!matches!(event, Event::ServerGone)).then_some(())?;
@@ -105,12 +119,15 @@ impl<'a> Relay<'a> {
     /// False if gdb has gone or nothing came, and `None` if the server has gone.
     fn step(&mut self, patience: Duration) -> Option<bool> {
         match (self.events.recv_timeout(patience), &mut self.guard) {
-            (Ok(Event::FromGdb(bytes)), None) => _ = self.input.write_all(&bytes),
+            (Ok(Event::FromGdb(bytes)), None) => _ = self.server.input.write_all(&bytes),
             (Ok(Event::FromServer(bytes)), None) => self.tell_gdb(bytes),
             (Ok(Event::FromGdb(bytes)), Some(guard)) => {
                 for item in self.from_gdb.feed(&bytes) {
                     if guard.passes_to_server(&item) {
-                        let _ = self.input.write_all(&item.encode());
+                        if let Item::Packet(packet) = &item {
+                            self.server.record(packet, guard);
+                        }
+                        let _ = self.server.input.write_all(&item.encode());
                         continue;
                     }
                     let _ = kill(self.program, Signal::SIGSTOP);
