@@ -4,14 +4,16 @@
 //! The janitor sleeps on a pipe, and when the client ends it does the chores that are left, newest first.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::io::{BufRead, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex};
 
-use debug_core::Result;
+use debug_core::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{compose, docker, kubernetes};
@@ -21,6 +23,7 @@ pub(crate) enum Chore {
     Docker(docker::Chore),
     Compose(Box<compose::Restore>),
     Kubernetes(Box<kubernetes::Removal>),
+    Temporary(PathBuf),
 }
 
 impl Chore {
@@ -29,6 +32,9 @@ impl Chore {
             Self::Docker(chore) => chore.perform().await,
             Self::Compose(chore) => chore.perform().await,
             Self::Kubernetes(chore) => chore.perform().await,
+            Self::Temporary(path) => {
+                fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)).context("cannot remove")
+            }
         }
     }
 }
@@ -54,6 +60,21 @@ impl Pending {
 
     pub fn dismiss(&self) {
         tell(self.0, None);
+    }
+}
+
+/// A file or a folder that the client has just made. The janitor removes it if the client dies before dropping this.
+pub struct Temporary(Pending);
+
+impl Temporary {
+    pub fn at(path: &Path) -> Self {
+        Self(Pending::announce(&Chore::Temporary(path.into())))
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        self.0.dismiss();
     }
 }
 

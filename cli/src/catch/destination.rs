@@ -9,6 +9,7 @@ use debug_core::bundle::{Entry, GPU_STATE, Manifest, Piece, REPORT_JSON, REPORT_
 use debug_core::elf::BuildId;
 use debug_core::protocol::Wanted;
 use debug_core::{Problem, Result};
+use orchestrator::janitor::Temporary;
 use tempfile::NamedTempFile;
 
 use super::summary::Summary;
@@ -37,7 +38,7 @@ impl Destination {
     /// Returns the bundle's size.
     pub fn write(self, manifest: Manifest, summary: &Summary, entries: Vec<Entry>, files: &Files) -> Result<u64> {
         let path = self.path.clone();
-        let (file, size) =
+        let (file, size, _temporary) =
             self.write_aside(manifest, summary, entries, files).map_err(|error| unwritten(&path, &error))?;
         match file.persist_noclobber(&path) {
             Ok(_) => Ok(size),
@@ -59,7 +60,7 @@ impl Destination {
         summary: &Summary,
         captured: Vec<Entry>,
         files: &Files,
-    ) -> io::Result<(NamedTempFile, u64)> {
+    ) -> io::Result<(NamedTempFile, u64, Temporary)> {
         let plain = anstream::adapter::strip_str(&summary.text).to_string();
         let mut entries = vec![self.spool.add_file(REPORT_TEXT, plain.as_bytes())?];
         entries.push(self.spool.add_file(REPORT_JSON, summary.json.as_bytes())?);
@@ -84,12 +85,13 @@ impl Destination {
 
         // Its mode is 0600.
         let file = tempfile::Builder::new().prefix(".gdbside-bundle-").tempfile_in(folder(&self.path))?;
+        let temporary = Temporary::at(file.path());
         let mut writer = BufWriter::with_capacity(1 << 20, file.as_file());
         self.spool.write(manifest, &entries, &mut writer).and_then(|()| writer.flush())?;
         drop(writer);
         file.as_file().sync_all()?;
         let size = file.as_file().metadata()?.len();
-        Ok((file, size))
+        Ok((file, size, temporary))
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use debug_core::protocol::link::{Reader, Writer};
 use debug_core::{Context, Result};
 use nix::unistd::geteuid;
+use orchestrator::janitor::Temporary;
 use procfs::net::TcpState;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, UnixListener};
@@ -20,7 +21,7 @@ pub enum Door {
     Socket {
         listener: UnixListener,
         path: PathBuf,
-        _folder: TempDir,
+        _folder: (TempDir, Temporary),
     },
     Port(TcpListener),
 }
@@ -38,10 +39,10 @@ impl Door {
             let private = Permissions::from_mode(0o700);
             // Not TMPDIR, which may be longer than a socket's name can be.
             let folder = tempfile::Builder::new().prefix("gdbside-serve-").permissions(private).tempdir_in("/tmp")?;
-            let path = folder.path().join("socket");
+            let (path, temporary) = (folder.path().join("socket"), Temporary::at(folder.path()));
             let listener = UnixListener::bind(&path)?;
             std::fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-            io::Result::Ok(Self::Socket { listener, path, _folder: folder })
+            io::Result::Ok(Self::Socket { listener, path, _folder: (folder, temporary) })
         };
         open().context("cannot make a socket in /tmp")
     }

@@ -35,14 +35,17 @@ pub enum Thing {
 impl Chore {
     pub async fn perform(&self) -> Result<()> {
         let engine = Engine::connect_to(self.endpoint.clone(), Arc::new(Silent)).await?;
+        let mut was_listed = false;
         for _ in 0..ATTEMPTS {
             let done = match &self.thing {
                 Thing::Container { token, force } => {
                     let found = engine.labelled(&[format!("{}={token}", labels::TOKEN)]).await?;
-                    match found.first().and_then(|container| container.id.as_deref()) {
-                        Some(id) => engine.remove_container(id, *force).await.is_ok(),
-                        None => false,
+                    // Docker lists a container that it is still making, and answers its removal with "no such container".
+                    for id in found.iter().filter_map(|container| container.id.as_deref()) {
+                        was_listed = true;
+                        let _ = engine.remove_container(id, *force).await;
                     }
+                    was_listed && found.is_empty()
                 }
                 Thing::Volume(name) => engine.remove_volume(name).await.is_ok(),
             };
