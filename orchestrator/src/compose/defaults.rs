@@ -70,12 +70,10 @@ fn read(block: &Value, project: &Path) -> Result<Defaults> {
     for (key, value) in block.as_mapping().into_iter().flatten() {
         let paths = || texts(value).iter().map(|path| inside(project, path)).collect::<Result<_>>();
         match key.as_str().unwrap_or_default() {
-            "sources" | "source" => defaults.sources = paths()?,
+            "sources" => defaults.sources = paths()?,
             "symbols" => defaults.symbols = paths()?,
             "process" => defaults.process = text(value),
-            "breakpoints" | "break" => {
-                defaults.breakpoints = texts(value).into_iter().map(location).collect::<Result<_>>()?
-            }
+            "breakpoints" => defaults.breakpoints = texts(value).into_iter().map(location).collect::<Result<_>>()?,
             other => return Err(Problem::new(format!("`{other}` cannot be set in a file")).hint(keys)),
         }
     }

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod dependencies;
+mod env_file;
 mod held;
 mod program;
 mod project;

@@ -1,11 +1,11 @@
 //! Finds a project's files and name in Compose's own order, without the time that starting Compose takes.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use debug_core::{Context, Problem, Result};
 use serde_yaml::Value;
 
+use super::env_file::{self, Variables};
 use super::program::Program;
 use crate::Places;
 use crate::docker::Endpoint;
@@ -34,10 +34,10 @@ impl Project {
         )
     }
 
-    fn find_from(places: &Places, here: &Path, mut variables: HashMap<String, String>) -> Result<Self> {
+    fn find_from(places: &Places, here: &Path, mut variables: Variables) -> Result<Self> {
         let mut files = places.compose_files.clone();
         if files.is_empty() {
-            load_variables(here, &mut variables);
+            load_variables(here, &mut variables)?;
             let separator = variables.get("COMPOSE_PATH_SEPARATOR").map_or(":", String::as_str);
             let named = variables.get("COMPOSE_FILE").filter(|named| !named.is_empty());
             files =
@@ -50,7 +50,7 @@ impl Project {
         }
         let mut project = Self { files, given_name: None, profiles: places.profiles.clone() };
         if let Some(folder) = project.folder() {
-            load_variables(&folder, &mut variables);
+            load_variables(&folder, &mut variables)?;
         }
         let mut take = |name: &str| variables.remove(name).filter(|value| !value.is_empty());
         project.given_name = places.project.clone().or_else(|| take("COMPOSE_PROJECT_NAME"));
@@ -115,19 +115,25 @@ fn nearest_files(here: &Path) -> Vec<PathBuf> {
 }
 
 /// Adds what `.env`, or the files that stand in for it, set. What is set already stays.
-fn load_variables(folder: &Path, variables: &mut HashMap<String, String>) {
+fn load_variables(folder: &Path, variables: &mut Variables) -> Result<()> {
     let is_off = variables.get("COMPOSE_DISABLE_ENV_FILE").is_some_and(|value| matches!(&**value, "1" | "true"));
     let files = match variables.get("COMPOSE_ENV_FILES") {
         Some(list) => list.split(',').map(PathBuf::from).collect(),
         None => Vec::from_iter((!is_off).then(|| folder.join(".env"))),
     };
-    let texts = files.iter().filter_map(|file| Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned()));
-    let text = texts.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n").collect::<String>();
-    // One line at a time: Compose takes values that the library refuses, and those must not hide the rest.
-    let set = text.lines().flat_map(|line| dotenvy::from_read_iter(line.as_bytes()).flatten().collect::<Vec<_>>());
-    for (name, value) in set.rev() {
-        variables.entry(name).or_insert(value);
+    let mut set = Variables::new();
+    // A `.env` may also be a folder, of Python's.
+    for file in files.iter().filter(|file| file.is_file()) {
+        let content = std::fs::read(file).map_err(|error| error.to_string());
+        content.and_then(|content| env_file::read(&content, variables, &mut set)).map_err(|reason| {
+            Problem::new(format!("cannot use {}: {reason}", file.display())).hint(
+                "save it as UTF-8, with one NAME=VALUE on each line, or pass it over with COMPOSE_DISABLE_ENV_FILE=1",
+            )
+        })?;
     }
+    set.extend(variables.drain());
+    *variables = set;
+    Ok(())
 }
 
 fn normalized(name: &str) -> String {
@@ -166,6 +172,11 @@ mod tests {
         assert_eq!(name(None, &[]).unwrap(), "from-dotenv");
         std::fs::write(folder.join(".env"), b"# caf\xe9\nCOMPOSE_PROJECT_NAME=from-latin-1").unwrap();
         assert_eq!(name(None, &[]).unwrap(), "from-latin-1");
+        write(".env", "COMPOSE_PROJECT_NAME=from-old-mac\rA=1\r");
+        let problem = Project::find_from(&Places::default(), &below, Variables::new()).err().unwrap();
+        assert!(problem.message.ends_with(".env: line 1 ends in a carriage return alone"), "{problem}");
+        write(".env", "APP=shop\nCOMPOSE_PROJECT_NAME=${APP}-${STAGE:-dev}");
+        assert_eq!(name(None, &[]).unwrap(), "shop-dev");
         let variable = [("COMPOSE_PROJECT_NAME", "from-variable")];
         assert_eq!(name(None, &variable).unwrap(), "from-variable");
         assert_eq!(name(Some("from-flag"), &variable).unwrap(), "from-flag");
