@@ -7,6 +7,7 @@ mod gpu;
 mod harness;
 mod hostile;
 mod kubernetes;
+mod manual;
 mod release;
 mod runtimes;
 mod session;
