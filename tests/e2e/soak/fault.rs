@@ -1,15 +1,17 @@
 //! The things that the soak breaks.
 
-use std::fs;
-
-use gdbside_tests::{Relay, Running, process};
+use gdbside_tests::{Relay, Running};
 use nix::sys::signal::Signal::{self, SIGHUP, SIGKILL, SIGSTOP, SIGTERM};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-#[derive(Clone, Copy, Debug)]
+use super::command::Command;
+use super::processes::{agents, beside, parent};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Client(Signal),
+    /// Under `serve`, gdbserver.
     Gdb(Signal),
     Agent(Signal),
     /// Its first process, which is what `docker stop` and `docker kill` signal.
@@ -35,12 +37,14 @@ pub const FAULTS: &[Fault] = &[
 
 impl Fault {
     /// The host's pid of what it strikes, once that exists. `target` is the host's pid of the target.
-    pub fn victim(self, client: &Running, target: i32) -> Option<i32> {
+    pub fn victim(self, client: &Running, target: Option<i32>) -> Option<i32> {
         match self {
             Self::Client(_) | Self::CutLink | Self::SilentLink => Some(client.pid()),
-            Self::Gdb(_) => beside(target, "libexec/gdb\0").pop(),
+            Self::Gdb(_) => {
+                ["libexec/gdb\0", "libexec/gdbserver\0"].iter().find_map(|name| beside(target?, name).pop())
+            }
             Self::Agent(_) | Self::Sidecar(_) => {
-                let agents = agents(target);
+                let agents = agents(target?);
                 let is_first = |pid: &i32| parent(*pid).is_some_and(|parent| !agents.contains(&parent));
                 let first = agents.iter().copied().find(is_first)?;
                 let agent = agents.iter().copied().find(|&pid| parent(pid) == Some(first))?;
@@ -49,42 +53,30 @@ impl Fault {
         }
     }
 
-    pub fn strike(self, client: &Running, link: &Relay, target: i32) {
+    /// False if the command was over by then.
+    pub fn strike(self, client: &Running, link: &Relay, target: Option<i32>) -> bool {
+        let Some(victim) = self.victim(client, target).filter(|&pid| gdbside_tests::process::is_alive(pid)) else {
+            return false;
+        };
         match self {
             Self::CutLink => link.cut(),
             Self::SilentLink => link.go_silent(),
             Self::Client(signal) | Self::Gdb(signal) | Self::Agent(signal) | Self::Sidecar(signal) => {
-                // The command may be over by now.
-                if let Some(victim) = self.victim(client, target) {
-                    let _ = kill(Pid::from_raw(victim), signal);
-                }
+                let _ = kill(Pid::from_raw(victim), signal);
             }
         }
+        true
     }
 
     /// Whether the command is meant to carry on.
-    pub fn is_survived(self) -> bool {
+    pub fn is_survived_by(self, command: &Command) -> bool {
+        // In a pod the agent outlives its guardian, which only a debugger needs.
         matches!(self, Self::Gdb(SIGSTOP) | Self::Agent(SIGSTOP) | Self::Sidecar(SIGSTOP))
+            || self == Self::Sidecar(SIGKILL) && !command.has_debugger()
     }
-}
 
-pub fn agents(target: i32) -> Vec<i32> {
-    // In a pod, the agent begins by taking in its toolkit.
-    ["agent", "lodge"].iter().flat_map(|command| beside(target, &format!("libexec/gdbside\0{command}"))).collect()
-}
-
-/// The living processes in the target's pid namespace whose command line holds `text`.
-fn beside(target: i32, text: &str) -> Vec<i32> {
-    let namespace = |pid: i32| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
-    let Some(targets) = namespace(target) else { return Vec::new() };
-    let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let matches = |pid: &i32| fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains(text));
-    pids.filter(|&pid| namespace(pid).as_ref() == Some(&targets))
-        .filter(matches)
-        .filter(|&pid| process::is_alive(pid))
-        .collect()
-}
-
-fn parent(pid: i32) -> Option<i32> {
-    Some(procfs::process::Process::new(pid).ok()?.stat().ok()?.ppid)
+    /// The agent answers the death of its guardian by killing the debugger.
+    pub fn kills_debugger(self) -> bool {
+        matches!(self, Self::Gdb(SIGKILL) | Self::Sidecar(SIGKILL))
+    }
 }

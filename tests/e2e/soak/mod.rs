@@ -1,140 +1,87 @@
 //! The soak: each round starts a command and breaks something at a random moment. The target must not notice.
 //!
-//! `GDBSIDE_SOAK_ROUNDS` and `GDBSIDE_SOAK_SEED` make a longer or another run. A seed fixes the commands, the faults and
-//! their delays, though not what the machine is doing by then.
+//! `docs/testing.md` has its settings. A seed fixes the commands, the faults and their delays, though not what the
+//! machine is doing by then.
 
+mod command;
 mod fault;
+mod processes;
+mod round;
 mod subject;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use gdbside_tests::{Relay, needs, process};
+use gdbside_tests::needs;
 
+use self::command::COMMANDS;
 use self::fault::{FAULTS, Fault};
-use self::subject::{InCluster, InDocker, Subject};
+use self::round::{Round, Verdict};
+use self::subject::{Cluster, Docker, Place, Subject};
 
-const WORKERS: usize = 3;
-
-/// What follows the target. Each of these sessions is in another state for most of its life.
-const COMMANDS: &[(&str, &[&str])] = &[
-    ("attach", &["-b", "tick"]),
-    ("attach", &["--batch", "-b", "tick if round < 0"]),
-    ("attach", &["--batch", "-b", "never_loaded"]),
-    (
-        "attach",
-        &["--batch", "-b", "tick", "--ex", "delete", "--ex", "up", "--ex", "watch -l rounds", "--ex", "continue"],
-    ),
-    ("attach", &["--batch", "--ex", "thread apply all bt"]),
-    ("stacks", &["--samples", "5"]),
-];
+/// A fresh target now and then brings a first upload, and the other kind of process.
+const ROUNDS_PER_SUBJECT: usize = 20;
 
 #[test]
 fn no_fault_harms_a_container() {
-    needs!(docker(), root());
-    soak(|rng| Box::new(InDocker::start(rng.bool())));
+    needs!(docker(), root(), program("gdbserver"));
+    soak("Docker", &Docker);
 }
 
 #[test]
 fn no_fault_harms_a_pod() {
-    needs!(cluster());
-    soak(|_| Box::new(InCluster::start()));
+    needs!(cluster(), program("gdbserver"));
+    soak("the cluster", &Cluster);
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(format!("GDBSIDE_SOAK_{name}")).map_or(default, |value| value.parse().expect("a number"))
 }
 
-fn soak(start: impl Fn(&mut fastrand::Rng) -> Box<dyn Subject> + Sync) {
-    let (rounds, seed) = (setting("GDBSIDE_SOAK_ROUNDS", 9), setting("GDBSIDE_SOAK_SEED", 1));
-    let (next, counts, harms) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
-    let work = || {
-        let mut subject = None;
-        while let round = next.fetch_add(1, Ordering::Relaxed)
-            && round < rounds
-        {
-            let mut rng = fastrand::Rng::with_seed(seed << 32 | round);
-            if round % 20 == 0 {
-                subject = None;
+/// The commands take turns, so that the shortest run has each of them.
+fn plan(place: &dyn Place, seed: usize) -> impl Iterator<Item = Round> {
+    let mut rng = fastrand::Rng::with_seed(seed as u64);
+    COMMANDS.iter().cycle().map(move |command| {
+        let applies =
+            |fault: &Fault| place.can_suffer(*fault) && (command.has_debugger() || !matches!(fault, Fault::Gdb(_)));
+        let fault = rng.choice(FAULTS.iter().copied().filter(applies).collect::<Vec<_>>()).unwrap();
+        // Most of the states are passed in the first few hundred milliseconds, but a loaded machine takes longer.
+        Round { command, fault, delay: Duration::from_secs_f64(2.0 * rng.f64().powi(2)) }
+    })
+}
+
+fn soak(name: &str, place: &dyn Place) {
+    let (seed, only) = (setting("SEED", 1), std::env::var("GDBSIDE_SOAK_ONLY").unwrap_or_default());
+    let is_chosen = |(_, round): &(usize, Round)| only.split(',').all(|word| format!("{round:?}").contains(word));
+    let rounds = plan(place, seed).enumerate().take(1_000_000).filter(is_chosen);
+    let rounds: Vec<_> = rounds.take(setting("ROUNDS", COMMANDS.len())).collect();
+    assert!(!rounds.is_empty(), "no round matches {only:?}");
+    let (waiting, verdicts) = (Mutex::new(rounds.iter()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().unwrap().next();
+    let work = |worker: usize| {
+        let mut kept = None;
+        for (turn, (number, round)) in std::iter::from_fn(next).enumerate() {
+            let is_pid_1 = (worker + turn / ROUNDS_PER_SUBJECT) % 2 == 1;
+            let subject = kept.take().filter(|subject: &Subject| subject.is_pid_1 == is_pid_1);
+            let mut subject = subject.unwrap_or_else(|| Subject::start(place, is_pid_1));
+            let (verdict, account) = round.play(&mut subject);
+            if verdict < Verdict::KernelsWindow {
+                kept = Some(subject);
+            } else {
+                println!("{verdict:?} on {name} in round {number}: {round:?}\n{account}");
             }
-            let current = &**subject.get_or_insert_with(|| start(&mut rng.clone()));
-            let faults: Vec<Fault> = FAULTS.iter().copied().filter(|&fault| current.can_suffer(fault)).collect();
-            let (command, fault) = (rng.choice(COMMANDS).unwrap(), rng.choice(faults).unwrap());
-            // Most of the states are passed in the first few hundred milliseconds.
-            let delay = Duration::from_secs_f64(rng.f64().powi(2));
-            let harm = play(current, command, fault, delay).err();
-            *counts.lock().unwrap().entry((format!("{fault:?}"), harm.unwrap_or("unharmed"))).or_insert(0) += 1;
-            if let Some(harm) = harm {
-                let name = subject.take().unwrap().kind();
-                harms
-                    .lock()
-                    .unwrap()
-                    .push(format!("round {round}: {harm}: {name}, {command:?}, {fault:?} at {delay:?}"));
+            let mut verdicts = verdicts.lock().unwrap();
+            verdicts.push(verdict);
+            if verdicts.len() % 50 == 0 {
+                println!("{} rounds on {name} so far", verdicts.len());
             }
         }
     };
-    std::thread::scope(|scope| (0..WORKERS).for_each(|_| _ = scope.spawn(work)));
+    std::thread::scope(|scope| (0..setting("WORKERS", 3)).for_each(|worker| _ = scope.spawn(move || work(worker))));
 
-    for ((fault, result), count) in counts.into_inner().unwrap() {
-        println!("{count:>5}  {fault:<24} {result}");
-    }
-    let harms = harms.into_inner().unwrap();
-    assert!(harms.is_empty(), "with seed {seed}:\n{}", harms.join("\n"));
-}
-
-fn play(
-    subject: &dyn Subject,
-    (name, options): &(&str, &[&str]),
-    fault: Fault,
-    delay: Duration,
-) -> Result<(), &'static str> {
-    let pid = subject.pid();
-    let code = process::code(pid);
-    let link = Relay::start();
-    let mut client = subject.gdbside(name, &link).args(*options).spawn();
-    // The delay counts from when there is something to break.
-    let has_victim = eventually(|| fault.victim(&client, pid).is_some() || !process::is_alive(client.pid()));
-    assert!(has_victim, "{fault:?} found nothing to strike");
-    std::thread::sleep(delay);
-    fault.strike(&client, &link, pid);
-    if fault.is_survived() {
-        // It goes on as if nothing had happened, so it is ended in the usual way.
-        std::thread::sleep(Duration::from_millis(200));
-        client.signal(nix::sys::signal::Signal::SIGTERM);
-    }
-
-    let is_free = || process::tracer(pid).is_none() && !process::is_stopped(pid) && fault::agents(pid).is_empty();
-    let is_released = eventually(is_free);
-    // Only now can a client that was stopped, or whose link was silent, clear up what it had begun to create.
-    client.signal(nix::sys::signal::Signal::SIGCONT);
-    link.mend();
-    // One that had not reached the target yet carries on, and is ended in the usual way.
-    let has_ended = eventually(|| !process::is_alive(client.pid()) || !is_free());
-    client.signal(nix::sys::signal::Signal::SIGTERM);
-    let is_tidy = eventually(|| !process::is_alive(client.pid()) && is_free() && !subject.has_leftovers());
-    client.signal(nix::sys::signal::Signal::SIGKILL);
-    client.wait();
-
-    let ticks = subject.ticks();
-    let runs_on = eventually(|| subject.ticks() >= ticks + 3 || !process::is_alive(pid));
-    match () {
-        () if !process::is_alive(pid) => Err("target killed"),
-        () if !is_released || !runs_on => Err("target left stopped"),
-        () if process::code(pid) != code => Err("target changed"),
-        () if !has_ended || !is_tidy => Err("something left behind"),
-        () => Ok(()),
-    }
-}
-
-fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + gdbside_tests::DEADLINE;
-    while Instant::now() < deadline {
-        if condition() {
-            return true;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    false
+    let mut counts = BTreeMap::new();
+    verdicts.into_inner().unwrap().into_iter().for_each(|verdict| *counts.entry(verdict).or_insert(0) += 1);
+    println!("{} rounds on {name} with seed {seed}: {counts:?}", rounds.len());
+    assert!(counts.keys().all(|&verdict| verdict <= Verdict::KernelsWindow), "the rounds that did harm are above");
 }
