@@ -2,11 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -58,23 +61,9 @@ impl Journal {
         }
     }
 
-    /// Call it while a dying debugger still holds its threads. It needs no tracing of our own.
-    ///
-    /// Takes the breakpoints out. If `pid` is still held, it also sees to it that no thread runs on from the middle of
-    /// an instruction or in a single step, and says so: `restore_threads` must then follow.
-    fn restore_code(&self, pid: i32, debugger: Pid) -> bool {
-        let mut changes = self.changes();
-        changes.replaced.iter_mut().for_each(|(&pid, replaced)| _ = restore_bytes(pid, replaced));
-        let is_held = |tid: &i32| {
-            let status = target::parse_proc::<Status>(format!("/proc/{pid}/task/{tid}/status"));
-            status.is_ok_and(|status| status.tracerpid == debugger.as_raw())
-        };
-        let held: Vec<i32> = target::threads(pid).into_iter().filter(is_held).collect();
-        for &tid in &held {
-            // SAFETY: takes no pointer.
-            unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, libc::SIGSTOP) };
-        }
-        !held.is_empty()
+    /// Takes the breakpoints out. It needs no tracing of our own.
+    fn restore_code(&self) {
+        self.changes().replaced.iter_mut().for_each(|(&pid, replaced)| _ = restore_bytes(pid, replaced));
     }
 
     /// Clears the debug registers and single steps, and moves each thread that had hit a breakpoint back onto it.
@@ -106,7 +95,8 @@ pub fn oversee(
     journal: Arc<Journal>,
     on_end: impl FnOnce(ExitStatus) + Send + 'static,
 ) {
-    std::thread::spawn(move || on_end(wait(debugger, target, &journal)));
+    let was_running = !is_stopping(target);
+    std::thread::spawn(move || on_end(wait(debugger, target, was_running, &journal)));
     let client = client.clone();
     std::thread::spawn(move || {
         client.guardian().wait_until_killed();
@@ -117,19 +107,26 @@ pub fn oversee(
 
 /// Waits for gdb's end, as its tracer. A tracer sees even a killed process stop on its way out, while that still holds
 /// its own tracees: the breakpoints are gone before any thread is let loose.
-fn wait(gdb: Pid, target: i32, journal: &Journal) -> ExitStatus {
+fn wait(gdb: Pid, target: i32, was_running: bool, journal: &Journal) -> ExitStatus {
     let is_traced = ptrace::seize(gdb, ptrace::Options::PTRACE_O_TRACEEXIT).is_ok();
-    let mut has_left_threads = false;
+    let (mut held, mut _waker) = (Vec::new(), None);
     loop {
         let tracee = Tracee::wait(gdb.as_raw()).expect("gdb is our child");
         if tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
-            has_left_threads = journal.restore_code(target, gdb);
+            journal.restore_code();
+            held = threads_held_by(gdb, target);
+            _waker = (was_running && !held.is_empty()).then(|| Waker::arm(target));
+            // No thread may run on from the middle of an instruction, or in a single step.
+            for &tid in &held {
+                // SAFETY: takes no pointer.
+                unsafe { libc::syscall(libc::SYS_tgkill, target, tid, libc::SIGSTOP) };
+            }
         }
         if tracee.has_ended() {
             if !is_traced {
-                journal.restore_code(target, gdb);
+                journal.restore_code();
             }
-            if has_left_threads || !is_traced {
+            if !held.is_empty() || !is_traced {
                 journal.restore_threads(target);
             }
             return ExitStatus::from_raw(tracee.status);
@@ -141,6 +138,37 @@ fn wait(gdb: Pid, target: i32, journal: &Journal) -> ExitStatus {
             None if tracee.event() == Some(libc::PTRACE_EVENT_STOP) => _ = ptrace::cont(gdb, None),
             _ => tracee.resume(),
         }
+    }
+}
+
+fn threads_held_by(debugger: Pid, pid: i32) -> Vec<i32> {
+    let is_held = |tid: &i32| {
+        let status = target::parse_proc::<Status>(format!("/proc/{pid}/task/{tid}/status"));
+        status.is_ok_and(|status| status.tracerpid == debugger.as_raw())
+    };
+    target::threads(pid).into_iter().filter(is_held).collect()
+}
+
+/// Has the kernel send a process SIGCONT when this is dropped, or when we are killed before that.
+///
+/// A look at `/proc` could not replace it: a stopped thread that is let go shows as running until it has stopped again.
+struct Waker {
+    _pipe: [OwnedFd; 2],
+}
+
+impl Waker {
+    fn arm(pid: i32) -> io::Result<Self> {
+        const F_SETSIG: i32 = 10;
+        let (reader, writer) = io::pipe()?;
+        let ends = [OwnedFd::from(reader), writer.into()];
+        // The end that is closed first raises the other's signal.
+        for end in &ends {
+            for (command, value) in [(libc::F_SETOWN, pid), (F_SETSIG, libc::SIGCONT), (libc::F_SETFL, libc::O_ASYNC)] {
+                // SAFETY: these commands take no pointer.
+                Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) })?;
+            }
+        }
+        Ok(Self { _pipe: ends })
     }
 }
 
@@ -202,4 +230,26 @@ fn is_stopping(pid: i32) -> bool {
     };
     // A thread that has just taken the signal shows neither, but the first one is stopped by the end of the round.
     target::threads(pid).iter().chain([&pid]).any(thread_is_stopping)
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+
+    use super::*;
+
+    #[test]
+    fn a_waker_ends_a_stop_whichever_end_is_closed_first() {
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        let pid = Pid::from_raw(child.id() as i32);
+        for is_reversed in [false, true] {
+            let mut waker = Waker::arm(pid.as_raw()).unwrap();
+            kill(pid, Signal::SIGSTOP).unwrap();
+            assert_eq!(waitpid(pid, Some(WaitPidFlag::WUNTRACED)), Ok(WaitStatus::Stopped(pid, Signal::SIGSTOP)));
+            waker._pipe.rotate_left(is_reversed.into());
+            drop(waker);
+            assert_eq!(waitpid(pid, Some(WaitPidFlag::WCONTINUED)), Ok(WaitStatus::Continued(pid)));
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+    }
 }
