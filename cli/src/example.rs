@@ -10,6 +10,7 @@ use std::time::UNIX_EPOCH;
 
 use debug_core::toolkit::{Manifest, Payload};
 use debug_core::{Context, Problem, Result};
+use orchestrator::janitor::Temporary;
 use orchestrator::{ContainerOptions, FILES_FOLDER, Progress};
 use tempfile::TempDir;
 
@@ -24,6 +25,7 @@ const SYSTEM: &[&str] = &["/usr", "/lib", "/lib64", "/etc/OpenCL", "/etc/alterna
 
 pub struct Example {
     folder: TempDir,
+    _temporary: Temporary,
     pub options: ContainerOptions,
 }
 
@@ -31,9 +33,10 @@ impl Example {
     /// In SYCL if Intel's compiler is on the PATH and works, and else in C.
     pub fn build() -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a folder to build the demo in")?;
+        let _temporary = Temporary::at(folder.path());
         if let Ok(icpx) = which::which("icpx") {
             match compile(folder.path(), &icpx, SYCL, &["-fsycl"]) {
-                Ok(()) => return Ok(Self { folder, options: sycl_runtime(&icpx) }),
+                Ok(()) => return Ok(Self { folder, _temporary, options: sycl_runtime(&icpx) }),
                 Err(problem) => report::note(&format!("going on with the demo in C, since {problem}")),
             }
         }
@@ -44,7 +47,7 @@ impl Example {
             })?;
         let libraries = format!("-Wl,--dynamic-linker={FILES_FOLDER}/lib/ld.so,-rpath,{FILES_FOLDER}/lib");
         compile(folder.path(), &compiler, C, &[&libraries])?;
-        Ok(Self { folder, options: ContainerOptions::default() })
+        Ok(Self { folder, _temporary, options: ContainerOptions::default() })
     }
 
     /// Where its source is.

@@ -70,10 +70,11 @@ impl DebuggerPayload {
         let mut command = Command::new(self.path());
         command.args(["-nx", "-batch", "-ex", "show data-directory", "-ex", python]).env("LC_ALL", "C");
         // cuda-gdb leaves a folder behind.
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let scratch = (self.vendor == Some(Vendor::Nvidia)).then(tempfile::tempdir).transpose();
+        let scratch = scratch.context("cannot make a temporary folder")?;
         command
             .envs(self.installation.environment())
-            .env("TMPDIR", scratch.path())
+            .envs(scratch.iter().map(|scratch| ("TMPDIR", scratch.path())))
             .env("INTELGT_AUTO_ATTACH_DISABLE", "1");
         let output = command.output().with_context(|| format!("cannot run {}", self.path().display()))?;
         let answer = String::from_utf8_lossy(&output.stdout);
