@@ -77,7 +77,8 @@ impl Project {
 
     /// `None` with no file at hand and no name given.
     pub async fn name(&self, endpoint: &Endpoint) -> Result<Option<String>> {
-        if let Some(name) = self.plain_name()? {
+        // Compose says what is wrong with a name of which nothing is left.
+        if let Some(name) = self.plain_name()?.filter(|name| !name.is_empty() || self.files.is_empty()) {
             return Ok(Some(name));
         }
         if self.files.is_empty() {
