@@ -1,7 +1,8 @@
 //! A link to the engine that can go silent, as a network does: nothing is closed, and nothing arrives.
 
 use std::io::{Read, Write};
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,6 +23,7 @@ struct State {
     silent: AtomicBool,
     dropped: AtomicBool,
     connections: Mutex<Vec<UnixStream>>,
+    ports: Mutex<Vec<SocketAddr>>,
 }
 
 impl Relay {
@@ -43,6 +45,26 @@ impl Relay {
 
     pub fn engine(&self) -> Engine {
         Engine::at(format!("unix://{}", self.socket().display()))
+    }
+
+    /// Also relays a port of loopback, which it returns, to a server that does its own authentication.
+    pub fn port_to(&self, server: SocketAddr) -> SocketAddr {
+        let (listener, state) = (TcpListener::bind("127.0.0.1:0").expect("listen"), Arc::clone(&self.state));
+        let address = listener.local_addr().expect("an address");
+        self.state.ports.lock().unwrap().push(address);
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.dropped.load(Ordering::Relaxed)) {
+                // Reading, writing and shutting are the same for every kind of socket.
+                let [client, server] = [client, TcpStream::connect(server).expect("reach the server")].map(|end| {
+                    end.set_nodelay(true).expect("set an option");
+                    UnixStream::from(OwnedFd::from(end))
+                });
+                forward(&client, &server, &state);
+                forward(&server, &client, &state);
+                state.connections.lock().unwrap().extend([client, server]);
+            }
+        });
+        address
     }
 
     pub fn go_silent(&self) {
@@ -72,6 +94,7 @@ impl Drop for Relay {
         self.cut();
         // Wakes the listener, so that it ends.
         let _ = UnixStream::connect(self.socket());
+        self.state.ports.lock().unwrap().iter().for_each(|port| _ = TcpStream::connect(port));
     }
 }
 

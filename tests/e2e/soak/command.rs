@@ -1,5 +1,7 @@
 //! The commands that the soak interrupts. Each is in another state for most of its life.
 
+use std::time::Duration;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// The agent alone works on a running target.
@@ -45,6 +47,12 @@ pub const COMMANDS: &[Command] = &[
 impl Command {
     pub fn has_debugger(&self) -> bool {
         !matches!(self.kind, Kind::Reads | Kind::Starts { has_gdb: false })
+    }
+
+    /// How long it takes to pass through its states on a loaded machine.
+    pub fn span(&self) -> Duration {
+        let ends_by_itself = ["apply all bt", "--samples", "--now"].iter().any(|word| self.line.contains(word));
+        Duration::from_millis(if ends_by_itself { 500 } else { 2000 })
     }
 
     /// Whether the target runs into breakpoints by itself.

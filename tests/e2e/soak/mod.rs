@@ -11,14 +11,13 @@ mod subject;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use gdbside_tests::needs;
 
 use self::command::COMMANDS;
 use self::fault::{FAULTS, Fault};
 use self::round::{Round, Verdict};
-use self::subject::{Cluster, Docker, Place, Subject};
+use self::subject::{Place, Subject, in_cluster, in_docker};
 
 /// A fresh target now and then brings a first upload, and the other kind of process.
 const ROUNDS_PER_SUBJECT: usize = 20;
@@ -26,13 +25,13 @@ const ROUNDS_PER_SUBJECT: usize = 20;
 #[test]
 fn no_fault_harms_a_container() {
     needs!(docker(), root(), program("gdbserver"));
-    soak("Docker", &Docker);
+    soak("Docker", in_docker);
 }
 
 #[test]
 fn no_fault_harms_a_pod() {
     needs!(cluster(), program("gdbserver"));
-    soak("the cluster", &Cluster);
+    soak("the cluster", in_cluster);
 }
 
 fn setting(name: &str, default: usize) -> usize {
@@ -40,21 +39,20 @@ fn setting(name: &str, default: usize) -> usize {
 }
 
 /// The commands take turns, so that the shortest run has each of them.
-fn plan(place: &dyn Place, seed: usize) -> impl Iterator<Item = Round> {
+fn plan(seed: usize) -> impl Iterator<Item = Round> {
     let mut rng = fastrand::Rng::with_seed(seed as u64);
     COMMANDS.iter().cycle().map(move |command| {
-        let applies =
-            |fault: &Fault| place.can_suffer(*fault) && (command.has_debugger() || !matches!(fault, Fault::Gdb(_)));
+        let applies = |fault: &Fault| command.has_debugger() || !matches!(fault, Fault::Gdb(_));
         let fault = rng.choice(FAULTS.iter().copied().filter(applies).collect::<Vec<_>>()).unwrap();
-        // Most of the states are passed in the first few hundred milliseconds, but a loaded machine takes longer.
-        Round { command, fault, delay: Duration::from_secs_f64(2.0 * rng.f64().powi(2)) }
+        // Most of the states come early.
+        Round { command, fault, delay: command.span().mul_f64(rng.f64().powi(2)) }
     })
 }
 
-fn soak(name: &str, place: &dyn Place) {
+fn soak(name: &str, place: Place) {
     let (seed, only) = (setting("SEED", 1), std::env::var("GDBSIDE_SOAK_ONLY").unwrap_or_default());
     let is_chosen = |(_, round): &(usize, Round)| only.split(',').all(|word| format!("{round:?}").contains(word));
-    let rounds = plan(place, seed).enumerate().take(1_000_000).filter(is_chosen);
+    let rounds = plan(seed).enumerate().take(1_000_000).filter(is_chosen);
     let rounds: Vec<_> = rounds.take(setting("ROUNDS", COMMANDS.len())).collect();
     assert!(!rounds.is_empty(), "no round matches {only:?}");
     let (waiting, verdicts) = (Mutex::new(rounds.iter()), Mutex::new(Vec::new()));
@@ -83,5 +81,5 @@ fn soak(name: &str, place: &dyn Place) {
     let mut counts = BTreeMap::new();
     verdicts.into_inner().unwrap().into_iter().for_each(|verdict| *counts.entry(verdict).or_insert(0) += 1);
     println!("{} rounds on {name} with seed {seed}: {counts:?}", rounds.len());
-    assert!(counts.keys().all(|&verdict| verdict <= Verdict::KernelsWindow), "the rounds that did harm are above");
+    assert!(counts.keys().all(|&verdict| verdict <= Verdict::EnginesWindow), "the rounds that did harm are above");
 }

@@ -11,6 +11,8 @@ use super::fault::Fault;
 use super::processes;
 use super::subject::{Subject, ticks};
 
+const TRAPPED: i64 = 128 + Signal::SIGTRAP as i64;
+
 #[derive(Debug)]
 pub struct Round {
     pub command: &'static Command,
@@ -26,6 +28,8 @@ pub enum Verdict {
     OverBeforeTheFault,
     /// A thread hit a breakpoint as its debugger was killed, which `docs/limits.md` explains.
     KernelsWindow,
+    /// The engine killed the rest of the sidecar before the agent had taken the breakpoints out. It is explained there too.
+    EnginesWindow,
     TargetKilled,
     TargetLeftStopped,
     TargetChanged,
@@ -64,8 +68,10 @@ impl Round {
         }
 
         let is_held = |pid| process::tracer(pid).is_some() || process::is_stopped(pid);
-        let is_free = || debugged().is_none_or(|pid| (is_launch || !is_held(pid)) && processes::agents(pid).is_empty());
-        let is_released = eventually(is_free);
+        let agents = || debugged().map_or(0, |pid| processes::agents(pid).len());
+        let is_free = || !is_held(pid) && agents() == 0;
+        // An agent that is alone has no guardian yet, and waits for the rest of an upload while its container lasts.
+        let is_released = eventually(|| !is_held(pid) && agents() < 2);
         // Only now can a client that was stopped, or whose link was silent, clear up what it had begun to create.
         client.signal(Signal::SIGCONT);
         link.mend();
@@ -90,10 +96,14 @@ impl Round {
         let runs_on = eventually(|| ticks(pid) >= before + 3 || !process::is_alive(pid));
         let status = (!process::is_alive(pid)).then(|| wait_for("the target's status", || subject.site.exit_status()));
         let is_exposed = fault.kills_debugger() && command.hits_breakpoints() && !subject.is_pid_1;
+        let is_raced =
+            fault == Fault::Sidecar(Signal::SIGKILL) && subject.site.kills_orphans() && command.has_debugger();
         let verdict = match status {
-            Some(status) if is_exposed && status == 128 + Signal::SIGTRAP as i64 => Verdict::KernelsWindow,
+            Some(TRAPPED) if is_raced => Verdict::EnginesWindow,
+            Some(TRAPPED) if is_exposed => Verdict::KernelsWindow,
             Some(_) => Verdict::TargetKilled,
             None if !is_released || !runs_on => Verdict::TargetLeftStopped,
+            None if process::code(pid) != code && is_raced => Verdict::EnginesWindow,
             None if process::code(pid) != code => Verdict::TargetChanged,
             None if !has_ended || !is_tidy => Verdict::SomethingLeftBehind,
             None if has_struck => Verdict::Unharmed,

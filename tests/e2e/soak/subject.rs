@@ -1,21 +1,18 @@
 //! The targets of the soak: a ticker on each runtime.
 
+use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use gdbside_tests::cluster::Namespace;
 use gdbside_tests::fixtures::ticker_image;
 use gdbside_tests::{Container, Engine, Gdbside, Image, Relay, Running, gdbside, unique_name, wait_for};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::fault::Fault;
 use super::processes;
 use crate::kubernetes::ticker_pod;
 
-pub trait Place: Sync {
-    fn start(&self, command: &[&str]) -> Box<dyn Site>;
-
-    fn can_suffer(&self, fault: Fault) -> bool;
-}
+/// Starts a container with this command.
+pub type Place = fn(&[&str]) -> Box<dyn Site>;
 
 /// A container or a pod, which goes on drop.
 pub trait Site {
@@ -28,6 +25,9 @@ pub trait Site {
     fn leftovers(&self) -> Vec<String>;
 
     fn exit_status(&self) -> Option<i64>;
+
+    /// Whether the runtime kills all of a sidecar once the guardian has died.
+    fn kills_orphans(&self) -> bool;
 }
 
 pub struct Subject {
@@ -39,10 +39,10 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn start(place: &dyn Place, is_pid_1: bool) -> Self {
+    pub fn start(place: Place, is_pid_1: bool) -> Self {
         let mark = unique_name();
         let script = format!("/app/ticker 0 {mark}; exit");
-        let site = place.start(&if is_pid_1 { ["/app/ticker", "0", &mark] } else { ["sh", "-c", &script] });
+        let site = place(&if is_pid_1 { ["/app/ticker", "0", &mark] } else { ["sh", "-c", &script] });
         let pid = wait_for("the ticker to tick", || processes::ticker(&mark).filter(|&pid| ticks(pid) > 0));
         Self { site, pid, is_pid_1 }
     }
@@ -53,8 +53,6 @@ pub fn ticks(pid: i32) -> u64 {
     procfs::process::Process::new(pid).and_then(|ticker| ticker.io()).map_or(0, |io| io.syscw)
 }
 
-pub struct Docker;
-
 struct InDocker {
     image: Image,
     container: Container,
@@ -62,15 +60,9 @@ struct InDocker {
     launched: Option<(Container, Running)>,
 }
 
-impl Place for Docker {
-    fn start(&self, command: &[&str]) -> Box<dyn Site> {
-        let image = ticker_image();
-        Box::new(InDocker { container: Container::start(&image, &[], command), image, launched: None })
-    }
-
-    fn can_suffer(&self, _: Fault) -> bool {
-        true
-    }
+pub fn in_docker(command: &[&str]) -> Box<dyn Site> {
+    let image = ticker_image();
+    Box::new(InDocker { container: Container::start(&image, &[], command), image, launched: None })
 }
 
 impl Site for InDocker {
@@ -98,39 +90,57 @@ impl Site for InDocker {
     fn exit_status(&self) -> Option<i64> {
         (!self.container.is_running()).then(|| self.container.inspect("{{.State.ExitCode}}").parse().unwrap())
     }
-}
 
-pub struct Cluster;
-
-impl Place for Cluster {
-    fn start(&self, command: &[&str]) -> Box<dyn Site> {
-        let (namespace, mut pod) = (Namespace::create(), ticker_pod());
-        (pod["containers"][0]["command"], pod["restartPolicy"]) = (json!(command), json!("Never"));
-        namespace.start_pod("api", pod);
-        Box::new(namespace)
-    }
-
-    /// The cluster's link is not relayed. A killed or stopped client cuts or silences it instead.
-    fn can_suffer(&self, fault: Fault) -> bool {
-        !matches!(fault, Fault::CutLink | Fault::SilentLink)
+    fn kills_orphans(&self) -> bool {
+        true
     }
 }
 
-impl Site for Namespace {
-    fn attach(&self, words: &[&str], _: &Relay) -> Gdbside {
-        self.gdbside(words).args(["pod/api"])
+struct InCluster {
+    namespace: Namespace,
+    kubeconfig: Value,
+}
+
+pub fn in_cluster(command: &[&str]) -> Box<dyn Site> {
+    let (namespace, mut pod) = (Namespace::create(), ticker_pod());
+    (pod["containers"][0]["command"], pod["restartPolicy"]) = (json!(command), json!("Never"));
+    namespace.start_pod("api", pod);
+    let kubeconfig = namespace.kubectl(&["config", "view", "--raw", "--output=json"]).parse().unwrap();
+    Box::new(InCluster { namespace, kubeconfig })
+}
+
+impl InCluster {
+    fn gdbside(&self, words: &[&str], link: &Relay) -> Gdbside {
+        let mut kubeconfig = self.kubeconfig.clone();
+        let cluster = &mut kubeconfig["clusters"][0]["cluster"];
+        let server: SocketAddr = cluster["server"].as_str().unwrap().trim_start_matches("https://").parse().unwrap();
+        cluster["server"] = format!("https://{}", link.port_to(server)).into();
+        cluster["tls-server-name"] = server.ip().to_string().into();
+        let command = self.namespace.gdbside(words).home_file("kubeconfig", kubeconfig.to_string());
+        let path = command.home().join("kubeconfig");
+        command.env("KUBECONFIG", path)
+    }
+}
+
+impl Site for InCluster {
+    fn attach(&self, words: &[&str], link: &Relay) -> Gdbside {
+        self.gdbside(words, link).args(["pod/api"])
     }
 
-    fn launch(&mut self, words: &[&str], name: &str, _: &Relay) -> Gdbside {
-        self.gdbside(words).args(["--name", name, "pod/api"])
+    fn launch(&mut self, words: &[&str], name: &str, link: &Relay) -> Gdbside {
+        self.gdbside(words, link).args(["--name", name, "pod/api"])
     }
 
     /// An ephemeral container cannot be removed. Ours holds nothing, and ends by itself when idle.
     fn leftovers(&self) -> Vec<String> {
-        self.copies()
+        self.namespace.copies()
     }
 
     fn exit_status(&self) -> Option<i64> {
-        self.get("pod/api")["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"].as_i64()
+        self.namespace.get("pod/api")["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"].as_i64()
+    }
+
+    fn kills_orphans(&self) -> bool {
+        false
     }
 }
