@@ -44,7 +44,7 @@ impl Contents {
     pub fn survey(&mut self, catch: &Catch, process: &Process, tid: i32) -> io::Result<ProcessRecord> {
         let root = Arc::new(Root::of_process(tid)?);
         let link = |name| std::fs::read_link(format!("/proc/{tid}/{name}"));
-        let executable = link("exe")?.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
+        let executable = target::executable(tid)?.to_string_lossy().into_owned();
         let folder = link("cwd")?;
         let mut modules = Vec::new();
         for module in target::modules(tid, &root)? {

@@ -9,7 +9,7 @@ use procfs::process::Status;
 
 use crate::protocol::HeldSignal;
 use crate::snapshot::Snapshot;
-use crate::target::{Tracee, parse_proc};
+use crate::target::{Tracee, own_pid, parse_proc};
 
 const FAULTS: [i32; 7] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP];
 /// The kernel would dump a core for these too. A handler for one is an orderly end.
@@ -86,8 +86,7 @@ pub struct Disposition {
 impl Disposition {
     pub fn of_thread(tid: i32) -> Option<Self> {
         let status: Status = parse_proc(format!("/proc/{tid}/status")).ok()?;
-        let own_pid = status.nstgid.and_then(|pids| pids.last().copied()).unwrap_or(status.tgid);
-        Some(Self { pid: status.tgid, own_pid, handled_or_ignored: status.sigcgt | status.sigign })
+        Some(Self { pid: status.tgid, own_pid: own_pid(&status), handled_or_ignored: status.sigcgt | status.sigign })
     }
 
     pub fn takes_care_of(&self, fault: &Fault) -> bool {

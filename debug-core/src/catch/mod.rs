@@ -74,7 +74,7 @@ impl Catch<'_> {
     }
 
     fn wants(&self, process: &Process) -> bool {
-        self.request.process.as_deref().is_none_or(|it| process.pid.to_string() == it || process.answers_to(it))
+        self.request.process.as_deref().is_none_or(|it| process.answers_to(it))
     }
 
     fn tell(&self, event: CatchEvent) {

@@ -79,14 +79,37 @@ fn access_list(file: &File) -> Vec<AclEntry> {
     let name = c"system.posix_acl_access";
     // SAFETY: both strings end in NUL, and the buffer is as long as stated.
     let length = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
-    let (entries, _) = value.get(4..length.max(0) as usize).unwrap_or_default().as_chunks::<8>();
+    parse_access_list(&value[..length.max(0) as usize])
+}
+
+/// The entries follow a version of four bytes.
+fn parse_access_list(value: &[u8]) -> Vec<AclEntry> {
+    let (entries, _) = value.get(4..).unwrap_or_default().as_chunks::<8>();
     let entry = |&[a, b, bits, _, id @ ..]: &[u8; 8]| (u16::from_le_bytes([a, b]), bits.into(), u32::from_le_bytes(id));
     entries.iter().map(entry).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_access_list_is_read_back_as_far_as_it_is_whole(
+            list in prop::collection::vec((any::<u16>(), 0..8u32, any::<u32>()), 0..6),
+            cut: prop::sample::Index,
+        ) {
+            let entry = |&(tag, bits, id): &AclEntry| [u32::from(tag) | bits << 16, id];
+            let value: Vec<u8> = [2].into_iter().chain(list.iter().flat_map(entry)).flat_map(u32::to_le_bytes).collect();
+            let length = cut.index(value.len() + 1);
+            prop_assert_eq!(parse_access_list(&value[..length]), &list[..length.saturating_sub(4) / 8]);
+        }
+    }
 
     #[test]
     fn the_first_class_that_matches_decides() {

@@ -33,6 +33,16 @@ impl Memory {
         self.array(address).map(u64::from_le_bytes)
     }
 
+    /// A field that points somewhere.
+    pub fn pointer(&self, structure: u64, offset: u64) -> Option<u64> {
+        self.word(structure.wrapping_add(offset)).filter(|&pointer| pointer != 0)
+    }
+
+    /// The items of a linked list. It may be a loop, so the caller must bound it.
+    pub fn list(&self, first: Option<u64>, next_offset: u64) -> impl Iterator<Item = u64> {
+        std::iter::successors(first, move |&item| self.pointer(item, next_offset))
+    }
+
     pub fn int(&self, address: u64) -> Option<i32> {
         self.array(address).map(i32::from_le_bytes)
     }
@@ -60,5 +70,39 @@ impl StackCopy {
     pub fn word(&self, address: u64, memory: &Memory) -> Option<u64> {
         let copied = self.bytes.get(address.wrapping_sub(self.start) as usize..).and_then(|rest| rest.first_chunk());
         copied.map(|word| u64::from_le_bytes(*word)).or_else(|| memory.word(address))
+    }
+}
+
+/// Memory of the test's own process, for a reader of structures to go astray in.
+#[cfg(test)]
+pub mod maze {
+    use proptest::prelude::*;
+
+    #[derive(Clone, Debug)]
+    pub enum Word {
+        /// The address of the word with this index.
+        Pointer(u64),
+        Number(u64),
+    }
+
+    /// Most of them point to others.
+    pub fn words(count: u64) -> impl Strategy<Value = Vec<Word>> {
+        let number = prop_oneof![0..128u64, any::<u64>(), Just(u64::MAX)];
+        let word = prop_oneof![3 => (0..count).prop_map(Word::Pointer), 1 => number.prop_map(Word::Number)];
+        prop::collection::vec(word, count as usize)
+    }
+
+    /// Calls `read` with the address of the first word.
+    pub fn with<T>(words: &[Word], read: impl FnOnce(&super::Memory, u64) -> T) -> T {
+        let mut memory = vec![0u64; words.len()];
+        let start = memory.as_ptr().expose_provenance() as u64;
+        for (place, word) in memory.iter_mut().zip(words) {
+            *place = match *word {
+                Word::Pointer(index) => start + index * 8,
+                Word::Number(number) => number,
+            };
+        }
+        let _kept = std::hint::black_box(&memory);
+        read(&super::Memory::open(std::process::id() as i32).unwrap(), start)
     }
 }

@@ -28,6 +28,8 @@ use self::capture::{Copy, Outcome};
 pub use self::held::caller_outside;
 pub use self::look::{Call, Look, kernel_function};
 pub use self::memory::Memory;
+#[cfg(test)]
+pub use self::memory::maze;
 pub use self::names::{Names, SIGNAL_FRAME};
 use self::python::{Python, PythonStack};
 pub use self::space::{AddressSpace, Binaries};

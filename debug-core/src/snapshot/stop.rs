@@ -25,11 +25,7 @@ pub struct Stopped {
 impl Stopped {
     /// Waits for as long as the thread is in uninterruptible sleep. The end of the caller's process ends that safely.
     pub fn seize(tid: i32) -> Result<Self, Errno> {
-        ptrace::seize(Pid::from_raw(tid), ptrace::Options::empty())?;
-        // If this fails the thread is dying, and must still be waited for.
-        let _ = ptrace::interrupt(Pid::from_raw(tid));
-        let tracee = Tracee::wait(tid)?;
-        if tracee.has_ended() { Err(Errno::ESRCH) } else { Ok(Self { tracee, not_send: PhantomData }) }
+        Ok(Self { tracee: Tracee::stop_patiently(tid)?, not_send: PhantomData })
     }
 
     pub fn registers(&self) -> Result<user_regs_struct, Errno> {

@@ -146,9 +146,7 @@ struct Taken<'a, S = Snapshot> {
 
 /// A process that cannot be read gets a note, unless none can be.
 fn take_all<'a>(client: &Client, site: &Site, all: &'a [Process], wanted: Option<&str>) -> Result<Vec<Taken<'a>>> {
-    let is_wanted =
-        |process: &&Process| wanted.is_none_or(|it| process.pid.to_string() == it || process.answers_to(it));
-    let chosen: Vec<&Process> = all.iter().filter(is_wanted).collect();
+    let chosen: Vec<&Process> = all.iter().filter(|process| wanted.is_none_or(|it| process.answers_to(it))).collect();
     if chosen.is_empty() {
         choose(site, all, wanted, |_| None)?;
     }

@@ -18,10 +18,7 @@ pub fn choose(
         return Err(Problem::new(format!("{target} has no process any more")).hint("start it, and try again"));
     };
     let candidates = match wanted {
-        Some(wanted) => match wanted.parse::<i32>() {
-            Ok(pid) => processes.iter().filter(|process| process.pid == pid).collect(),
-            Err(_) => processes.iter().filter(|process| process.answers_to(wanted)).collect(),
-        },
+        Some(wanted) => processes.iter().filter(|process| process.answers_to(wanted)).collect(),
         None if matches!(site.scope, Scope::Process(_)) || first.role() == Role::Program || processes.len() == 1 => {
             vec![first]
         }

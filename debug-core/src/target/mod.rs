@@ -3,6 +3,7 @@
 mod access;
 mod choose;
 mod identity;
+mod maps;
 mod modules;
 mod process;
 mod role;
@@ -12,8 +13,9 @@ mod tracee;
 pub use self::access::{Refusal, try_tracing, try_tracing_with};
 pub use self::choose::choose;
 pub use self::identity::{Capabilities, become_user_of};
+pub use self::maps::{Mapping, executable};
 pub use self::modules::{Module, modules};
-pub use self::process::{Process, all_pids, is_fatal_only_untraced, numbered_entries, parse_proc, threads};
+pub use self::process::{Process, all_pids, is_fatal_only_untraced, numbered_entries, own_pid, parse_proc, threads};
 pub use self::role::Role;
 pub use self::scope::{neighbours, processes, started};
 pub use self::tracee::Tracee;

@@ -6,9 +6,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use procfs::process::{MMPermissions, MMapPath, MemoryMaps};
-
-use super::parse_proc;
+use super::Mapping;
 use crate::elf::{BuildId, Summary};
 use crate::root::Root;
 
@@ -36,30 +34,26 @@ impl Module {
 
 /// Every ELF file with code in the process, in address order.
 pub fn modules(pid: i32, root: &Root) -> io::Result<Vec<Module>> {
-    let maps: MemoryMaps = parse_proc(format!("/proc/{pid}/maps"))?;
+    let mappings = Mapping::all_of(pid)?;
     let memory = File::open(format!("/proc/{pid}/mem"))?;
-    let with_code = maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
-    let mut unseen: HashSet<&MMapPath> = with_code.map(|map| &map.pathname).collect();
+    let is_file = |mapping: &&Mapping| mapping.path.starts_with('/') && !mapping.is_device();
+    let with_code = mappings.iter().filter(is_file).filter(|mapping| mapping.is_code());
+    let mut unseen: HashSet<_> = with_code.map(|mapping| (&mapping.path, mapping.is_deleted)).collect();
     let mut modules = Vec::new();
-    for map in maps.iter().filter(|map| map.offset == 0 && unseen.remove(&map.pathname)) {
-        let MMapPath::Path(path) = &map.pathname else { continue };
+    for mapping in mappings.iter().filter(|it| it.offset == 0 && unseen.remove(&(&it.path, it.is_deleted))) {
         let mut first_page = [0; 4096];
-        // Reading a device's mapping could have effects.
-        if (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
-            || memory.read_exact_at(&mut first_page, map.address.0).is_err()
+        if memory.read_exact_at(&mut first_page, mapping.addresses.start).is_err()
             || !first_page.starts_with(b"\x7fELF")
         {
             continue;
         }
-        let shown = path.to_string_lossy();
-        let deleted = shown.strip_suffix(" (deleted)");
-        let path = PathBuf::from(deleted.unwrap_or(&shown));
+        let path = PathBuf::from(&mapping.path);
         let build_id = BuildId::in_segments(&first_page);
         // 32-bit files have no summary, but are there all the same.
         let on_disk = root.open(&path).ok().map(|file| Summary::read(file).unwrap_or_default());
         let file = on_disk.filter(|file| match &build_id {
             Some(mapped) => file.build_id.as_ref() == Some(mapped),
-            None => deleted.is_none(),
+            None => !mapping.is_deleted,
         });
         modules.push(Module { path, build_id, file });
     }

@@ -30,7 +30,7 @@ impl Process {
         if stat.state == 'Z' && stat.num_threads == 1 {
             return Err(io::ErrorKind::NotFound.into());
         }
-        let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        let executable = super::executable(pid).unwrap_or_default();
         let arguments = read_words(pid, "cmdline")?;
         let name = match &arguments[..] {
             // That is how a toolkit's programs are started.
@@ -39,13 +39,7 @@ impl Process {
             }
             _ => stat.comm,
         };
-        Ok(Self {
-            pid,
-            parent: stat.ppid,
-            name,
-            executable: executable.to_string_lossy().trim_end_matches(" (deleted)").into(),
-            arguments,
-        })
+        Ok(Self { pid, parent: stat.ppid, name, executable, arguments })
     }
 
     pub fn status(&self) -> io::Result<Status> {
@@ -86,10 +80,11 @@ impl Process {
         }
     }
 
-    /// Whether a user who types `name` could mean this process.
-    pub fn answers_to(&self, name: &str) -> bool {
-        let name = file_name(name);
-        self.name == name
+    /// Whether a user who types this pid or name could mean this process.
+    pub fn answers_to(&self, wanted: &str) -> bool {
+        let name = file_name(wanted);
+        wanted.parse() == Ok(self.pid)
+            || self.name == name
             || self.program() == name
             || self.arguments.first().is_some_and(|word| file_name(word) == name)
     }
@@ -142,11 +137,14 @@ pub fn numbered_entries(folder: &str) -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// The pid by which a process knows itself.
+pub fn own_pid(status: &Status) -> i32 {
+    status.nstgid.as_ref().and_then(|pids| pids.last().copied()).unwrap_or(status.tgid)
+}
+
 /// Whether `signal` would kill this thread's process, but for its being a traced PID 1. That repeats a fault for ever.
 pub fn is_fatal_only_untraced(tid: i32, signal: i32) -> bool {
     [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV].contains(&signal)
-        && parse_proc::<Status>(format!("/proc/{tid}/status")).is_ok_and(|status| {
-            let innermost = status.nstgid.and_then(|pids| pids.last().copied()).unwrap_or(status.tgid);
-            innermost == 1 && (status.sigcgt | status.sigign) >> (signal - 1) & 1 == 0
-        })
+        && parse_proc::<Status>(format!("/proc/{tid}/status"))
+            .is_ok_and(|status| own_pid(&status) == 1 && (status.sigcgt | status.sigign) >> (signal - 1) & 1 == 0)
 }

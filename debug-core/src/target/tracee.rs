@@ -48,18 +48,30 @@ impl Tracee {
         Self::wait_with(-1, libc::WNOHANG | libc::__WNOTHREAD).ok()?
     }
 
-    /// Seizes a thread and waits until it has stopped.
+    /// Seizes a thread and waits until it has stopped, for a short while.
     pub fn stop(tid: i32) -> nix::Result<Self> {
-        ptrace::seize(Pid::from_raw(tid), Options::empty())?;
-        ptrace::interrupt(Pid::from_raw(tid))?;
-        let deadline = Instant::now() + STOP_PATIENCE;
-        while Instant::now() < deadline {
-            match Self::wait_with(tid, libc::WNOHANG)? {
-                Some(tracee) => return Ok(tracee),
-                None => std::thread::sleep(Duration::from_micros(50)),
+        Self::stop_waiting(tid, |tid| {
+            let deadline = Instant::now() + STOP_PATIENCE;
+            while Instant::now() < deadline {
+                match Self::wait_with(tid, libc::WNOHANG)? {
+                    Some(tracee) => return Ok(tracee),
+                    None => std::thread::sleep(Duration::from_micros(50)),
+                }
             }
-        }
-        Err(Errno::ETIMEDOUT)
+            Err(Errno::ETIMEDOUT)
+        })
+    }
+
+    /// Like `stop`, but returns the moment that the thread has stopped, however long that takes.
+    pub fn stop_patiently(tid: i32) -> nix::Result<Self> {
+        Self::stop_waiting(tid, Self::wait)
+    }
+
+    fn stop_waiting(tid: i32, wait: fn(i32) -> nix::Result<Self>) -> nix::Result<Self> {
+        ptrace::seize(Pid::from_raw(tid), Options::empty())?;
+        // If this fails the thread is dying, and must still be waited for.
+        let _ = ptrace::interrupt(Pid::from_raw(tid));
+        Some(wait(tid)?).filter(|tracee| !tracee.has_ended()).ok_or(Errno::ESRCH)
     }
 
     pub fn has_ended(self) -> bool {

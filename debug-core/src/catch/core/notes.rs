@@ -10,7 +10,7 @@ use super::elf::put;
 use super::layout::MappedFile;
 use crate::catch::fault::Fault;
 use crate::snapshot::{Call, Look};
-use crate::target::{Process, threads};
+use crate::target::{Process, own_pid, threads};
 
 const NT_PRSTATUS: u64 = 1;
 const NT_FPREGSET: u64 = 2;
@@ -132,9 +132,8 @@ pub fn encode(
 /// `struct elf_prpsinfo`
 fn description(process: &Process) -> io::Result<Vec<u8>> {
     let status = process.status()?;
-    let own_pid = status.nstgid.and_then(|pids| pids.last().copied()).unwrap_or(process.pid);
     let mut bytes = vec![0; 16];
-    let ids = [status.ruid, status.rgid, own_pid as u32, process.parent as u32, 0, 0];
+    let ids = [status.ruid, status.rgid, own_pid(&status) as u32, process.parent as u32, 0, 0];
     put(&mut bytes, &ids.map(|id| (id.into(), 4)));
     // gdb warns of a core whose name is not its program's, and a program may have renamed itself.
     let name = process.executable.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -5,7 +5,7 @@
 
 use crate::snapshot::memory::Memory;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Layout {
     pub minor: u8,
     /// In the runtime.

@@ -4,16 +4,18 @@
 
 mod layout;
 mod lines;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashMap;
-use std::iter::successors;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use self::layout::Layout;
 use super::memory::Memory;
-use super::space::{AddressSpace, Loaded, executable};
+use super::space::{AddressSpace, Loaded};
 use crate::symbols::{Binary, Place};
+use crate::target::executable;
 
 const MAX_INTERPRETERS: usize = 64;
 const MAX_THREADS: usize = 1 << 16;
@@ -54,7 +56,7 @@ pub struct Position {
 impl Python {
     /// `Err` names an interpreter that is there but cannot be read.
     pub fn find(space: &AddressSpace, own_tids: &[i32]) -> Result<Option<Self>, String> {
-        let program = executable(space.tid);
+        let program = executable(space.tid).unwrap_or_default();
         let is_candidate = |path: &Path| path == program || file_name(path).starts_with("libpython");
         let runtime =
             |loaded: &Loaded| Some((loaded.clone(), loaded.binary.exported("_PyRuntime")?.wrapping_add(loaded.bias)));
@@ -63,37 +65,17 @@ impl Python {
         let name = file_name(&loaded.binary.path);
         let layout = minor_version(&loaded, memory).and_then(|minor| Layout::of(minor, runtime, memory));
         let layout = layout.ok_or_else(|| name.to_owned())?;
-
-        let ([next_interpreter, first_thread], [next_thread, pthread, _]) = (layout.interpreter, layout.thread);
-        let list = |first, next| successors(first, move |&item| pointer(memory, item, next));
-        let mut threads = HashMap::new();
-        for interpreter in
-            list(pointer(memory, runtime, layout.first_interpreter), next_interpreter).take(MAX_INTERPRETERS)
-        {
-            let gil = if layout.minor < 12 {
-                runtime.checked_add(layout.gil)
-            } else {
-                pointer(memory, interpreter, layout.gil)
-            };
-            for state in list(pointer(memory, interpreter, first_thread), next_thread).take(MAX_THREADS) {
-                // Where glibc and musl keep the id in a `pthread_t`. Python's own copy is missing before 3.11.
-                let ids = [0x2d0, 0x30].map(|offset| memory.int(pointer(memory, state, pthread)?.wrapping_add(offset)));
-                if let Some(tid) = ids.into_iter().flatten().find(|tid| own_tids.binary_search(tid).is_ok()) {
-                    threads.entry(tid).or_insert((state, gil.unwrap_or(0)));
-                }
-            }
-        }
-        Ok(Some(Self { binary: loaded.binary, layout, threads }))
+        Ok(Some(Self { binary: loaded.binary, layout, threads: threads(&layout, runtime, memory, own_tids) }))
     }
 
     /// Copies no more than each frame's code and instruction, to keep a stop short.
     pub fn stack(&self, own_tid: i32, memory: &Memory) -> PythonStack {
         let Some(&(state, gil)) = self.threads.get(&own_tid) else { return PythonStack::default() };
         let (minor, [previous, code, instruction, entry]) = (self.layout.minor, self.layout.frame);
-        let current = pointer(memory, state, self.layout.thread[2]);
+        let current = memory.pointer(state, self.layout.thread[2]);
         let (mut c_frame, mut next) = match minor {
-            11 => (current, current.and_then(|c_frame| pointer(memory, c_frame, 8))),
-            12 => (None, current.and_then(|c_frame| pointer(memory, c_frame, 0))),
+            11 => (current, current.and_then(|c_frame| memory.pointer(c_frame, 8))),
+            12 => (None, current.and_then(|c_frame| memory.pointer(c_frame, 0))),
             _ => (None, current),
         };
         let (mut runs, mut run) = (Vec::new(), Run::default());
@@ -120,7 +102,7 @@ impl Python {
             }
             if is_shim || minor < 11 || (minor == 11 && entry != 0) {
                 run.anchor = if is_shim { Some(address) } else { c_frame };
-                c_frame = c_frame.and_then(|c_frame| pointer(memory, c_frame, 16));
+                c_frame = c_frame.and_then(|c_frame| memory.pointer(c_frame, 16));
                 runs.push(std::mem::take(&mut run));
             }
             next = field(previous).filter(|&previous| previous != 0);
@@ -128,23 +110,23 @@ impl Python {
         runs.push(run);
         runs.retain(|run| !run.positions.is_empty());
         // The GIL's last holder, and whether it is locked.
-        let holds_gil = pointer(memory, gil, 8) == Some(state) && memory.int(gil.wrapping_add(16)) == Some(1);
+        let holds_gil = memory.pointer(gil, 8) == Some(state) && memory.int(gil.wrapping_add(16)) == Some(1);
         PythonStack { runs, holds_gil, gil: Some(gil) }
     }
 
     pub fn place(&self, position: Position, memory: &Memory) -> Place {
         let [file, name, table, first_line, _] = self.layout.code;
-        let string = |field| self.string(pointer(memory, position.code, field)?, memory);
+        let string = |field| self.string(memory.pointer(position.code, field)?, memory);
         let line = || {
-            let table = pointer(memory, position.code, table)?;
-            let bytes = memory.bytes(table.wrapping_add(32), pointer(memory, table, 16)?.min(MAX_TABLE_BYTES) as usize);
+            let table = memory.pointer(position.code, table)?;
+            let bytes = memory.bytes(table.wrapping_add(32), memory.pointer(table, 16)?.min(MAX_TABLE_BYTES) as usize);
             lines::line(self.layout.minor, &bytes, memory.int(position.code.wrapping_add(first_line))?, position.offset)
         };
         Place { function: string(name), file: string(file), line: line() }
     }
 
     fn string(&self, object: u64, memory: &Memory) -> Option<String> {
-        let length = pointer(memory, object, 16)?.min(MAX_CHARACTERS) as usize;
+        let length = memory.pointer(object, 16)?.min(MAX_CHARACTERS) as usize;
         let state = memory.int(object.wrapping_add(32))?;
         let (width, is_compact, is_ascii) = ((state >> 2 & 7) as usize, state & 32 != 0, state & 64 != 0);
         let (ascii, other) = self.layout.characters();
@@ -156,8 +138,24 @@ impl Python {
     }
 }
 
-fn pointer(memory: &Memory, structure: u64, field: u64) -> Option<u64> {
-    memory.word(structure.wrapping_add(field)).filter(|&pointer| pointer != 0)
+/// Ends where a damaged list comes round again.
+fn threads(layout: &Layout, runtime: u64, memory: &Memory, own_tids: &[i32]) -> HashMap<i32, (u64, u64)> {
+    let ([next_interpreter, first_thread], [next_thread, pthread, _]) = (layout.interpreter, layout.thread);
+    let interpreters = memory.list(memory.pointer(runtime, layout.first_interpreter), next_interpreter);
+    let states = interpreters.take(MAX_INTERPRETERS).flat_map(|interpreter| {
+        let gil =
+            if layout.minor < 12 { runtime.checked_add(layout.gil) } else { memory.pointer(interpreter, layout.gil) };
+        memory.list(memory.pointer(interpreter, first_thread), next_thread).map(move |state| (state, gil.unwrap_or(0)))
+    });
+    let (mut threads, mut seen) = (HashMap::new(), HashSet::new());
+    for (state, gil) in states.take(MAX_THREADS).take_while(|&(state, _)| seen.insert(state)) {
+        // Where glibc and musl keep the id in a `pthread_t`. Python's own copy is missing before 3.11.
+        let ids = [0x2d0, 0x30].map(|offset| memory.int(memory.pointer(state, pthread)?.wrapping_add(offset)));
+        if let Some(tid) = ids.into_iter().flatten().find(|tid| own_tids.binary_search(tid).is_ok()) {
+            threads.entry(tid).or_insert((state, gil));
+        }
+    }
+    threads
 }
 
 fn minor_version(loaded: &Loaded, memory: &Memory) -> Option<u8> {
