@@ -2,25 +2,52 @@
 //!
 //! `addr2line` first parses the head of every unit, which for a large program takes more time and memory than all else.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::path::Path;
 
 use gimli::{DebugInfoOffset, Dwarf, DwarfPackageSections, DwarfSections, LittleEndian, SectionId, UnitRef};
 
+use super::claims::Claims;
 use super::debug_files::open;
+use super::inflate::MAX_IN_MEMORY;
 use super::mapped::Mapped;
 use super::unit::{Call, Units, functions_at};
-use super::{Binary, DebugFiles, Image, Place, Slice, lines, text, within};
+use super::{Binary, DebugFiles, Image, Place, Slice, lines, text};
 
 /// How far through the units to read before giving their pages back.
 const RESIDENT_BYTES: usize = 16 << 20;
 
 /// The places of each of the sorted addresses, innermost first.
 pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFiles) -> Vec<Vec<Place>> {
-    let supplement = files.supplement(binary, debug).map(|image| load(&image, |id| Some(id.name())));
-    let sections = load(debug, |id| Some(id.name()));
-    let dwarf = sections.borrow_with_sup(supplement.as_ref(), slice);
+    let supplement = files.supplement(binary, debug).map(|image| load(&image, |id| Some(id.name()), u64::MAX));
+    let read = |extent| places_in(binary, &load(debug, |id| Some(id.name()), extent), supplement.as_ref(), addresses);
+    let extent = end_of_needed_units(debug, addresses).unwrap_or(u64::MAX);
+    match read(extent) {
+        // With link-time optimisation, a unit's names are in later ones.
+        (_, farthest) if farthest >= extent && extent != u64::MAX => read(u64::MAX).0,
+        (all, _) => all,
+    }
+}
+
+/// Inflating the C library's units is most of a small snapshot, and the later ones are seldom needed. A large section is
+/// not worth the risk of inflating it twice.
+fn end_of_needed_units(debug: &Image, addresses: &[u64]) -> Option<u64> {
+    debug.inflated_size(SectionId::DebugInfo.name()).filter(|&size| size <= MAX_IN_MEMORY)?;
+    let index = section(debug, Some(SectionId::DebugAranges.name()));
+    let claims = Claims::in_index(&slice(&index).into(), addresses);
+    let last = claims.by_unit.keys().last().filter(|_| claims.are_complete())?;
+    claims.indexed.iter().filter(|&unit| unit > last).min().map(|next| next.0 as u64)
+}
+
+/// With the highest offset that a reference between units led to.
+fn places_in(
+    binary: &Binary,
+    sections: &DwarfSections<Mapped>,
+    supplement: Option<&DwarfSections<Mapped>>,
+    addresses: &[u64],
+) -> (Vec<Vec<Place>>, u64) {
+    let dwarf = sections.borrow_with_sup(supplement, slice);
     let units = Units::new(&dwarf);
     let mut released_at = 0;
     let mut passing = |unit: DebugInfoOffset| {
@@ -30,8 +57,13 @@ pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFi
         }
     };
 
+    let mut claims = Claims::in_index(&dwarf.debug_aranges, addresses);
+    if !claims.are_complete() {
+        claims.ask_the_rest(&dwarf, &mut passing);
+    }
+
     let mut all = vec![Vec::<Place>::new(); addresses.len()];
-    for (offset, mut indexes) in by_unit(&dwarf, addresses, &mut passing) {
+    for (offset, mut indexes) in claims.by_unit {
         passing(offset);
         // Several units claim an inline function of which the linker kept one copy.
         indexes.retain(|&index| all[index].is_empty());
@@ -58,10 +90,11 @@ pub fn places(binary: &Binary, debug: &Image, addresses: &[u64], files: &DebugFi
             };
         }
     }
-    all
+    (all, units.farthest.get() as u64)
 }
 
-fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>) -> DwarfSections<Mapped> {
+/// Of compressed units, only the first `extent` bytes are read.
+fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>, extent: u64) -> DwarfSections<Mapped> {
     use SectionId::*;
     // Those that describe variables and macros are not.
     const NEEDED: [SectionId; 9] = [
@@ -77,17 +110,14 @@ fn load(image: &Image, name: impl Fn(SectionId) -> Option<&'static str>) -> Dwar
     ];
     std::thread::scope(|scope| {
         // The largest section is inflated beside the others.
-        let units = name(DebugInfo);
-        let is_slow = units.is_some_and(|name| image.is_compressed(name));
-        let mut helper = is_slow
-            .then(|| std::thread::Builder::new().spawn_scoped(scope, move || section(image, units)).ok())
-            .flatten();
+        let units_name = name(DebugInfo);
+        let units = move || units_name.and_then(|name| image.start_of_section(name, extent)).unwrap_or_default().data;
+        let is_slow = units_name.and_then(|name| image.inflated_size(name)).is_some();
+        let mut helper = is_slow.then(|| std::thread::Builder::new().spawn_scoped(scope, units).ok()).flatten();
         let others: HashMap<SectionId, Mapped> = NEEDED.into_iter().map(|id| (id, section(image, name(id)))).collect();
         let Ok(sections) = DwarfSections::load(|id| {
             Ok::<_, Infallible>(match id {
-                DebugInfo => {
-                    helper.take().and_then(|helper| helper.join().ok()).unwrap_or_else(|| section(image, units))
-                }
+                DebugInfo => helper.take().and_then(|helper| helper.join().ok()).unwrap_or_else(units),
                 id => others.get(&id).cloned().unwrap_or_default(),
             })
         });
@@ -101,43 +131,6 @@ fn section(image: &Image, name: Option<&str>) -> Mapped {
 
 fn slice(bytes: &Mapped) -> Slice<'_> {
     Slice::new(bytes, LittleEndian)
-}
-
-/// For each unit, the positions of the addresses that it covers.
-fn by_unit(
-    dwarf: &Dwarf<Slice>,
-    addresses: &[u64],
-    passing: &mut impl FnMut(DebugInfoOffset),
-) -> BTreeMap<DebugInfoOffset, Vec<usize>> {
-    let mut found: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    let claim = |found: &mut BTreeMap<_, Vec<usize>>, unit, range: gimli::Range| {
-        // The linker moves the code that it discards to address 0.
-        let indexes = within(addresses, range.begin, range.end);
-        if range.begin != 0 && !indexes.is_empty() {
-            found.entry(unit).or_default().extend(indexes);
-        }
-    };
-    let mut indexed = HashSet::new();
-    let mut headers = dwarf.debug_aranges.headers();
-    while let Ok(Some(header)) = headers.next() {
-        indexed.insert(header.debug_info_offset());
-        let mut entries = header.entries();
-        while let Ok(Some(entry)) = entries.next() {
-            claim(&mut found, header.debug_info_offset(), entry.range());
-        }
-    }
-    // Clang writes no index, so its units are asked one by one.
-    let is_complete = addresses.len() == found.values().flatten().collect::<HashSet<_>>().len();
-    let mut headers = dwarf.units();
-    while !is_complete && let Ok(Some(header)) = headers.next() {
-        let offset = header.debug_info_offset().inspect(|&offset| passing(offset));
-        let Some(offset) = offset.filter(|offset| !indexed.contains(offset)) else { continue };
-        let Ok(mut ranges) = dwarf.unit(header).and_then(|unit| dwarf.unit_ranges(&unit)) else { continue };
-        while let Ok(Some(range)) = ranges.next() {
-            claim(&mut found, offset, range);
-        }
-    }
-    found
 }
 
 /// With `-gsplit-dwarf`, a unit's functions are in its `.dwo` file, or in the `.dwp` file beside the binary.
@@ -156,7 +149,7 @@ fn in_split_unit(binary: &Binary, skeleton: UnitRef<Slice>, wanted: &[u64]) -> O
     in_package.or_else(|| {
         let name = text(&skeleton.attr_string(skeleton.dwo_name().ok()??).ok()?);
         let folder = skeleton.comp_dir.map(|folder| text(&folder)).unwrap_or_default();
-        let sections = load(&open(binary, &Path::new(&folder).join(name))?, SectionId::dwo_name);
+        let sections = load(&open(binary, &Path::new(&folder).join(name))?, SectionId::dwo_name, u64::MAX);
         let mut dwarf = sections.borrow(slice);
         dwarf.make_dwo(skeleton.dwarf);
         read(&dwarf)

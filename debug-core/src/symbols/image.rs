@@ -54,16 +54,22 @@ impl Image {
         self.elf().and_then(|elf| elf.section_by_name(name)?.file_range()).is_some_and(|(_, size)| size > 0)
     }
 
-    pub(super) fn is_compressed(&self, name: &str) -> bool {
-        let stored = self.elf().and_then(|elf| elf.section_by_name(name)?.compressed_file_range().ok());
-        stored.is_some_and(|stored| stored.format != CompressionFormat::None)
+    /// `None` for a section that is not compressed.
+    pub(super) fn inflated_size(&self, name: &str) -> Option<u64> {
+        let stored = self.elf()?.section_by_name(name)?.compressed_file_range().ok()?;
+        (stored.format != CompressionFormat::None).then_some(stored.uncompressed_size)
     }
 
     pub(super) fn section(&self, name: &str) -> Option<Section> {
+        self.start_of_section(name, u64::MAX)
+    }
+
+    /// Inflates no more than `length` bytes.
+    pub(super) fn start_of_section(&self, name: &str, length: u64) -> Option<Section> {
         let elf = self.elf()?;
         let section = elf.section_by_name(name)?;
         let stored = section.compressed_data().ok().filter(|stored| !stored.data.is_empty())?;
-        let data = inflate(stored.format, self.0.part(stored.data), stored.uncompressed_size)?;
+        let data = inflate(stored.format, self.0.part(stored.data), stored.uncompressed_size.min(length))?;
         let data = if is_relocatable(&elf) { relocate(&elf, &section, data.to_vec()).into() } else { data };
         Some(Section { address: section.address(), data })
     }

@@ -6,9 +6,10 @@ use object::CompressionFormat;
 
 use super::mapped::Mapped;
 
-const MAX_IN_MEMORY: u64 = 16 << 20;
+pub const MAX_IN_MEMORY: u64 = 16 << 20;
 const MAX_BYTES: u64 = 4 << 30;
 
+/// A `size` below the real one gives the start.
 pub fn inflate(format: CompressionFormat, stored: Mapped, size: u64) -> Option<Mapped> {
     let reader: Box<dyn Read> = match format {
         CompressionFormat::None => return Some(stored),

@@ -4,6 +4,7 @@
 
 mod binary;
 mod cfi;
+mod claims;
 mod debug_files;
 mod demangle;
 mod dwarf;

@@ -1,6 +1,6 @@
 //! The functions of one compilation unit that cover an address: the real one, and those inlined into it.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -133,11 +133,19 @@ pub struct Units<'d, 'a> {
     own: OnceCell<Vec<UnitHeader<Slice<'a>>>>,
     supplementary: OnceCell<Vec<UnitHeader<Slice<'a>>>>,
     parsed: RefCell<HashMap<UnitKey, Rc<Unit<Slice<'a>>>>>,
+    /// The highest offset of the file's own that a reference has led to.
+    pub farthest: Cell<usize>,
 }
 
 impl<'d, 'a> Units<'d, 'a> {
     pub fn new(dwarf: &'d Dwarf<Slice<'a>>) -> Self {
-        Self { dwarf, own: OnceCell::new(), supplementary: OnceCell::new(), parsed: RefCell::default() }
+        Self {
+            dwarf,
+            own: OnceCell::new(),
+            supplementary: OnceCell::new(),
+            parsed: RefCell::default(),
+            farthest: Cell::new(0),
+        }
     }
 
     fn name(
@@ -174,6 +182,7 @@ impl<'d, 'a> Units<'d, 'a> {
             true => (self.dwarf.sup()?, &self.supplementary),
             false => (self.dwarf, &self.own),
         };
+        self.farthest.update(|farthest| if supplementary { farthest } else { farthest.max(offset.0) });
         let headers = headers.get_or_init(|| {
             let mut headers = dwarf.units();
             std::iter::from_fn(|| headers.next().ok()?).collect()

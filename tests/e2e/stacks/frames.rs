@@ -53,6 +53,7 @@ fn every_way_of_building_gives_the_frames_that_gdb_does() {
         &["-O2", "-fno-omit-frame-pointer", "-gdwarf-4", "-no-pie"],
         &["-O2", "-static"],
         &["-O2", "-flto"],
+        &["-O2", "-flto", "-gz"],
         &["-O2", "-fno-asynchronous-unwind-tables", "-fno-exceptions"],
     ] {
         assert_agrees_with_gdb(&fixture("frames.cpp").flags(flags).build());
