@@ -13,10 +13,15 @@ use tar::{EntryType, Header};
 
 use super::unpack::{is_plain, shortest_way};
 use super::{BLOCK_BYTES, Compressor, Entry, Kind, MANIFEST, MAX_ENTRIES, Manifest, Part, Piece, blocks};
+use crate::parallel::in_parallel;
 
 /// The index is in memory, and the agent is not trusted to stop. This is 4 TiB in whole blocks.
 const MAX_PIECES: usize = 1 << 24;
 const TAR_RECORD: u64 = 512;
+/// How many frames are fetched at a time, on several threads: one that has been patched is compressed again.
+const BATCH: usize = 64;
+/// Room is given back in stretches of this many bytes, since each time may make the file system wait for the disk.
+const STRETCH_BYTES: u64 = 16 << 20;
 
 pub struct Spool {
     /// Has no name, so nothing is left however the client ends.
@@ -25,6 +30,8 @@ pub struct Spool {
     /// By source and block, oldest first.
     index: HashMap<(u32, u64), Vec<Stored>>,
     pieces: usize,
+    /// For each stretch of the file, how many of its pieces are still needed.
+    needed: Vec<usize>,
     /// The client numbers its own sources from the top.
     own_source: u32,
     compressor: Compressor,
@@ -36,6 +43,12 @@ struct Stored {
     size: usize,
 }
 
+impl Stored {
+    fn stretches(&self) -> Range<usize> {
+        (self.at / STRETCH_BYTES) as usize..(self.at + self.size as u64).div_ceil(STRETCH_BYTES) as usize
+    }
+}
+
 fn invalid(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("the agent sent {what}"))
 }
@@ -43,7 +56,7 @@ fn invalid(what: &str) -> io::Error {
 impl Spool {
     pub fn new_in(folder: &Path) -> io::Result<Self> {
         let (file, index, compressor) = (tempfile::tempfile_in(folder)?, HashMap::new(), Compressor::default());
-        Ok(Self { file, length: 0, index, pieces: 0, own_source: u32::MAX, compressor })
+        Ok(Self { file, length: 0, index, pieces: 0, needed: Vec::new(), own_source: u32::MAX, compressor })
     }
 
     pub fn add(&mut self, Piece { source, range, frame }: Piece) -> io::Result<()> {
@@ -54,6 +67,8 @@ impl Spool {
         self.file.write_all_at(&frame, self.length)?;
         let stored = Stored { range, at: self.length, size: frame.len() };
         self.length += frame.len() as u64;
+        self.needed.resize(stored.stretches().end, 0);
+        self.needed[stored.stretches()].iter_mut().for_each(|count| *count += 1);
         self.index.entry((source, stored.range.start / BLOCK_BYTES)).or_default().push(stored);
         Ok(())
     }
@@ -81,8 +96,12 @@ impl Spool {
         for entry in [&manifest].into_iter().chain(entries) {
             archive.write_all(&self.compressor.frame(&header(entry)?))?;
             let Kind::File(parts) = &entry.kind else { continue };
-            for part in parts {
-                blocks(part.range.clone()).try_for_each(|range| archive.write_all(&self.frame(part.source, range)?))?;
+            let mut all = parts.iter().flat_map(|part| blocks(part.range.clone()).map(|range| (part.source, range)));
+            while let batch @ [_, ..] = &Vec::from_iter(all.by_ref().take(BATCH))[..] {
+                for frame in in_parallel(batch.into(), |(source, range)| self.frame(source, range)) {
+                    archive.write_all(&frame?)?;
+                }
+                batch.iter().for_each(|(source, range)| self.forget(*source, range));
             }
             let padding = size(entry).wrapping_neg() % TAR_RECORD;
             archive.write_all(&self.compressor.frame(&vec![0; padding as usize]))?;
@@ -90,8 +109,21 @@ impl Spool {
         archive.write_all(&self.compressor.frame(&[0; 2 * TAR_RECORD as usize]))
     }
 
+    /// Giving the room back spares a second copy on the disk, where the file system can.
+    fn forget(&mut self, source: u32, written: &Range<u64>) {
+        let Some(pieces) = self.index.get_mut(&(source, written.start / BLOCK_BYTES)) else { return };
+        let spent = pieces.extract_if(.., |it| written.start <= it.range.start && it.range.end <= written.end);
+        for stretch in spent.flat_map(|stored| stored.stretches()) {
+            self.needed[stretch] -= 1;
+            if self.needed[stretch] == 0 {
+                let hole = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+                let _ = fallocate(&self.file, hole, stretch as i64 * STRETCH_BYTES as i64, STRETCH_BYTES as i64);
+            }
+        }
+    }
+
     /// The newest bytes of a range inside one block.
-    fn frame(&mut self, source: u32, wanted: Range<u64>) -> io::Result<Vec<u8>> {
+    fn frame(&self, source: u32, wanted: Range<u64>) -> io::Result<Vec<u8>> {
         let all = self.index.get(&(source, wanted.start / BLOCK_BYTES)).into_iter().flatten();
         let pieces: Vec<_> = all.filter(|it| it.range.start < wanted.end && wanted.start < it.range.end).collect();
         let read = |stored: &Stored| {
@@ -100,11 +132,7 @@ impl Spool {
         };
         let newest = pieces.last().ok_or_else(|| invalid("less than it promised"))?;
         if newest.range == wanted {
-            let frame = read(newest)?;
-            // Giving the room back spares a second copy on the disk, where the file system can.
-            let hole = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-            let _ = fallocate(&self.file, hole, newest.at as i64, newest.size as i64);
-            return Ok(frame);
+            return read(newest);
         }
         let mut block = vec![0; BLOCK_BYTES as usize];
         let within = |range: &Range<u64>| {
@@ -115,7 +143,7 @@ impl Spool {
         for stored in pieces {
             decompressor.decompress_to_buffer(&read(stored)?, &mut block[within(&stored.range)])?;
         }
-        Ok(self.compressor.frame(&block[within(&wanted)]))
+        Ok(Compressor::default().frame(&block[within(&wanted)]))
     }
 }
 

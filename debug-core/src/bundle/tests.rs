@@ -123,6 +123,21 @@ fn an_agent_cannot_name_a_path_outside_or_promise_what_it_never_sent() {
     }
 }
 
+#[test]
+fn room_is_given_back_only_once_nothing_needs_it() {
+    let noise = (0..BLOCK_BYTES / 8).flat_map(|index| xxhash_rust::xxh3::xxh3_64(&index.to_le_bytes()).to_le_bytes());
+    let content = Vec::from_iter(noise).repeat(160);
+    let mut spool = Spool::new_in(Path::new("/tmp")).unwrap();
+    let first = spool.add_file("written last", &b"stored first"[..]).unwrap();
+    let entries = [spool.add_file("large", &content[..]).unwrap(), first];
+    let mut bundle = Vec::new();
+    spool.write(manifest(), &entries, &mut bundle).unwrap();
+
+    let (_, folder) = open(&bundle);
+    assert!(std::fs::read(folder.path().join("inside/large")).unwrap() == content);
+    assert_eq!(std::fs::read(folder.path().join("inside/written last")).unwrap(), b"stored first");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
 
