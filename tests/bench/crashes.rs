@@ -1,6 +1,6 @@
 //! `catch`: what watching costs a busy server, and how long a capture stalls a large process, beside `gcore`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::Case;
-use crate::measure::medians;
+use crate::measure::{median, medians};
 use crate::table::{Figure, Goal, Table};
 
 pub const CASES: &[Case] = &[("catch/redis", redis), ("catch/stall", stall)];
@@ -83,14 +83,14 @@ fn stall(table: &mut Table) {
     };
     // gcore would write out the reserved terabyte, so its target has none.
     let (target, gcores_target) = (start(&["reserve"]), start(&[]));
-    let (memory, whole) = (Cell::new(0), Cell::new(Duration::ZERO));
+    let (memory, wholes) = (Cell::new(0), RefCell::new(Vec::new()));
     let mut ours = || {
         let folder = scratch();
         stall_during(&target, || {
             let mut catch =
                 gdbside(&["catch", target.name(), "--now", "-o"]).args([folder.path().join("bundle")]).spawn();
             memory.set(memory.get().max(agents_memory(&target, &mut catch)));
-            whole.set(catch.finish().succeeds().elapsed);
+            wholes.borrow_mut().push(catch.finish().succeeds().never_says("partial").elapsed);
         })
     };
     let mut theirs = || {
@@ -101,8 +101,9 @@ fn stall(table: &mut Table) {
         })
     };
     let [ours, theirs] = medians(3, [&mut ours, &mut theirs]);
+    let whole = median(wholes.take().split_off(1));
     table.compare("`catch --now`, the stall of a 4 GiB process", ours, ("`gcore`", theirs), Goal::TimesBetter(2.0));
-    table.compare("`catch --now`, the whole command, 4 GiB", whole.get(), ("`gcore`'s stall", theirs), Goal::None);
+    table.compare("`catch --now`, the whole command, 4 GiB", whole, ("`gcore`'s stall", theirs), Goal::None);
     table.bound("`catch --now`, the agent's memory, 4 GiB", Figure::Bytes(memory.get()), Figure::Bytes(200_000_000));
 
     let (folder, pid) = (scratch(), target.pid());

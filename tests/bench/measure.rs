@@ -10,11 +10,12 @@ pub const RUNS: usize = 11;
 /// a first turn is not counted, since it fills caches.
 pub fn medians<const SIDES: usize>(runs: usize, mut sides: [&mut dyn FnMut() -> Duration; SIDES]) -> [Duration; SIDES] {
     let turns: Vec<[Duration; SIDES]> = (0..=runs).map(|_| sides.each_mut().map(|side| side())).collect();
-    std::array::from_fn(|side| {
-        let mut results: Vec<Duration> = turns[1..].iter().map(|turn| turn[side]).collect();
-        results.sort_unstable();
-        results[runs / 2]
-    })
+    std::array::from_fn(|side| median(turns[1..].iter().map(|turn| turn[side]).collect()))
+}
+
+pub fn median(mut results: Vec<Duration>) -> Duration {
+    results.sort_unstable();
+    results[results.len() / 2]
 }
 
 /// Runs a command that must succeed, and returns the peak resident bytes of it or its largest child.
