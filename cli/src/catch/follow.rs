@@ -158,7 +158,8 @@ impl<'a, 'options> Follower<'a, 'options> {
             None if options.now => Reason::Now,
             None => Reason::Hang,
         };
-        let summary = Summary::new(&stacks, reason, crash.as_ref(), self.catcher.kernel_fault.as_ref(), options.hang);
+        let summary =
+            Summary::new(&stacks, &processes, reason, crash.as_ref(), self.catcher.kernel_fault.as_ref(), options.hang);
         let created = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
         let manifest = Manifest::new(created, self.target.into(), reason, processes);
         let written = destination.write(manifest, &summary, entries, &self.catcher.files);

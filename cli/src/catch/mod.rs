@@ -11,7 +11,7 @@ use std::sync::Arc;
 use debug_core::Result;
 use debug_core::protocol::{CatchRequest, Input, Task, Trigger};
 use debug_core::toolkit::AgentPayload;
-use orchestrator::{Instance, Launch, Runtime, Supplies};
+use orchestrator::{Agent, Instance, Launch, Runtime, Supplies};
 use tokio::time::Instant;
 
 use self::destination::Destination;
@@ -55,7 +55,7 @@ impl<'a> Catcher<'a> {
     pub async fn watch(mut self, instance: &dyn Instance) -> Result<u8> {
         let mut agent = instance.start_agent(&self.supplies).await?;
         let mut signals = Signals::new()?;
-        agent.request(self.task(self.trigger(), None));
+        self.request(&agent, self.trigger(), None);
         let mut outcome = Follower::new(&mut self, &mut agent, instance.name(), None).run(&mut signals).await;
         agent.close().await;
         if outcome.is_lost && outcome.ending.is_none() {
@@ -75,7 +75,7 @@ impl<'a> Catcher<'a> {
         if !self.passes_input {
             program.give(Input::End);
         }
-        agent.request(self.task(self.trigger(), Some(launch.keep)));
+        self.request(&agent, self.trigger(), Some(launch.keep));
         let instance = program.instance.clone();
         let mut outcome =
             Follower::new(&mut self, &mut agent, instance.name(), Some(&mut program)).run(&mut signals).await;
@@ -91,13 +91,14 @@ impl<'a> Catcher<'a> {
         if self.options.now { Trigger::Now } else { Trigger::Failure { hang: self.options.hang } }
     }
 
-    fn task(&self, trigger: Trigger, keeps_held: Option<bool>) -> Task {
-        Task::Catch(CatchRequest {
+    fn request(&self, agent: &Agent, trigger: Trigger, keeps_held: Option<bool>) {
+        agent.request(Task::Catch(CatchRequest {
             trigger,
             process: self.options.process.clone(),
             keeps_held,
             client_has_debug_files: self.files.has_debug_files(),
-        })
+            max_pause: self.options.max_pause.map_or(agent.pause_budget(), |budget| budget.0),
+        }));
     }
 
     fn status(&self, outcome: Outcome) -> Result<u8> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use debug_core::bundle::Reason;
+use debug_core::bundle::{ProcessRecord, Reason};
 use debug_core::protocol::{Crash, Ending};
 use debug_core::stacks::{Excerpt, Finding, Frame, Report, Seen, findings};
 use nix::sys::signal::Signal;
@@ -26,6 +26,7 @@ pub struct Summary {
 impl Summary {
     pub fn new(
         stacks: &Report,
+        records: &[ProcessRecord],
         reason: Reason,
         crash: Option<&Crash>,
         kernel: Option<&KernelFault>,
@@ -42,6 +43,10 @@ impl Summary {
             let message = format!("no progress for {}", humantime::format_duration(hang));
             all.insert(0, Finding { kind: "hang", message, evidence: vec![], threads: vec![], queued: vec![] });
         }
+        all.extend(records.iter().filter_map(ProcessRecord::caveat).map(|message| {
+            let evidence = vec!["`--max-pause` allows a longer one, which a liveness probe may not".into()];
+            Finding { kind: "partial", message, evidence, threads: vec![], queued: vec![] }
+        }));
 
         let mut bytes = Vec::new();
         json::write(&mut bytes, stacks, &all, &[]);

@@ -10,7 +10,7 @@ use debug_core::Result;
 use orchestrator::{Launch, Subject, Target};
 
 use crate::catch::Catcher;
-use crate::options::{DockerRunOptions, FileOptions, StartOptions, TargetOptions, duration};
+use crate::options::{DockerRunOptions, FileOptions, MaxPause, StartOptions, TargetOptions, duration};
 
 #[derive(Args)]
 #[command(override_usage = "gdbside catch [OPTIONS] TARGET -o FILE\n       \
@@ -64,6 +64,9 @@ pub struct CatchOptions {
     /// Stop watching after this long, with status 124
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+    /// Leave out of the bundle what would hold the target for longer [default: what a liveness probe allows]
+    #[arg(long, value_name = "DURATION|none")]
+    pub max_pause: Option<MaxPause>,
     /// Run the sidecar privileged, and with --run the program too
     #[arg(long)]
     pub privileged: bool,

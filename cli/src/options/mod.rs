@@ -7,5 +7,5 @@ mod target;
 
 pub use self::container::DockerRunOptions;
 pub use self::files::FileOptions;
-pub use self::session::{SessionOptions, duration};
+pub use self::session::{MaxPause, SessionOptions, duration};
 pub use self::target::{StartOptions, TARGET_HELP, TargetOptions};

@@ -44,6 +44,42 @@ pub struct ProcessRecord {
     /// The stack pointer of the frame to show first, in the core's first thread.
     pub frame: Option<u64>,
     pub modules: Vec<ModuleRecord>,
+    /// Set if the capture was cut short, to keep within the pause that the target may have.
+    #[serde(default)]
+    pub partial: Option<Shortfall>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortfall {
+    /// Memory that the core has from an earlier moment than its registers.
+    pub stale_bytes: u64,
+    pub missing_bytes: u64,
+    pub missing_files: u64,
+}
+
+impl Shortfall {
+    pub fn if_any(self) -> Option<Self> {
+        (self != Self::default()).then_some(self)
+    }
+}
+
+impl ProcessRecord {
+    /// What whoever reads its core has to know.
+    pub fn caveat(&self) -> Option<String> {
+        let Shortfall { stale_bytes, missing_bytes, missing_files } = self.partial?;
+        let [stale, missing] = [stale_bytes, missing_bytes].map(|bytes| bytes.div_ceil(1 << 20));
+        let losses = [
+            (missing, "MiB of its memory left out"),
+            (stale, "MiB of its memory from an earlier moment"),
+            (missing_files, "of its files left out"),
+        ];
+        let losses = Vec::from_iter(losses.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}")));
+        let Self { name, pid, .. } = self;
+        Some(format!(
+            "the capture of `{name}` (pid {pid}) was cut short to end its pause, with {}",
+            losses.join(" and ")
+        ))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ mod spool;
 mod tests;
 mod unpack;
 
-pub use self::manifest::{Manifest, ModuleRecord, ProcessRecord, Reason};
+pub use self::manifest::{Manifest, ModuleRecord, ProcessRecord, Reason, Shortfall};
 pub use self::piece::{BLOCK_BYTES, Compressor, Entry, Kind, Part, Piece, blocks};
 pub use self::spool::Spool;
 pub use self::unpack::{Summary, unpack};

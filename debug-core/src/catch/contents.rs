@@ -7,7 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::outbox::{Backlog, Outbox};
+use super::outbox::Outbox;
+use super::pace::{ESSENTIAL_BYTES, Pace};
 use super::{Catch, link_map};
 use crate::Result;
 use crate::bundle::{Entry, Kind, ModuleRecord, ProcessRecord, SYSROOT};
@@ -36,6 +37,7 @@ pub struct Contents {
     files: BTreeMap<PathBuf, Content>,
     /// The root of each process.
     roots: BTreeMap<i32, Arc<Root>>,
+    programs: HashSet<PathBuf>,
     texts: usize,
 }
 
@@ -73,6 +75,7 @@ impl Contents {
             }
         }
         self.roots.insert(process.pid, root);
+        self.programs.insert(executable.clone().into());
         let (name, arguments, folder) =
             (process.name.clone(), process.arguments.clone(), folder.to_string_lossy().into());
         Ok(ProcessRecord {
@@ -83,6 +86,7 @@ impl Contents {
             executable,
             folder,
             frame: None,
+            partial: None,
             modules,
         })
     }
@@ -169,28 +173,50 @@ impl Contents {
         self.files.entry(plain).or_insert(content);
     }
 
-    pub fn send(self, outbox: &Outbox) -> Result<Vec<Entry>> {
-        let length = |content: &Content| match content {
-            Content::File(file) => file.metadata().map_or(0, |file| file.len()),
-            Content::DebugFile(image) => image.bytes().len() as u64,
-            Content::Link(_) | Content::Folder => 0,
-        };
-        outbox.catch.tell(CatchEvent::Expect(self.files.values().map(length).sum()));
+    /// Sends the programs and then the smallest files first. Forgets those for which it gets too late, and counts them.
+    pub fn send(&mut self, outbox: &Outbox, pace: Pace) -> Result<(Vec<Entry>, u64)> {
+        outbox.catch.tell(CatchEvent::Expect(self.files.values().map(Content::length).sum()));
+        let mut order = Vec::from_iter(self.files.iter().map(|(path, content)| {
+            let weight = if self.programs.contains(path) { 0 } else { content.length() };
+            (matches!(content, Content::Link(_)), weight, path.clone())
+        }));
+        order.sort_unstable();
         let in_bundle = |path: &Path| format!("{SYSROOT}{}", path.display());
-        let send = |(path, content): (PathBuf, Content)| {
-            let kind = match &content {
+        let whole = |part| Kind::File(vec![part]);
+        let (mut entries, mut total, mut missing) = (Vec::new(), 0, 0);
+        for (is_link, weight, path) in order {
+            total += weight;
+            let (content, pace) = (&self.files[&path], pace.essential(total <= ESSENTIAL_BYTES));
+            let kind = match content {
                 Content::File(file) => {
                     // A file that is cut short meanwhile keeps the length that it had.
                     let read =
                         |at, buffer: &mut [u8]| file.read_exact_at(buffer, at).unwrap_or_else(|_| buffer.fill(0));
-                    Kind::File(vec![outbox.send(length(&content), Backlog::Small, read)?])
+                    outbox.send(content.length(), pace, read)?.map(whole)
                 }
-                Content::DebugFile(image) => Kind::File(vec![outbox.send_bytes(image.bytes(), Backlog::Small)?]),
-                Content::Link(real) => Kind::Link(in_bundle(real)),
-                Content::Folder => Kind::Folder,
+                Content::DebugFile(image) => {
+                    let read = |at, buffer: &mut [u8]| image.bytes().read_at(at as usize, buffer);
+                    outbox.send(content.length(), pace, read)?.map(whole)
+                }
+                Content::Link(real) => self.files.contains_key(real).then(|| Kind::Link(in_bundle(real))),
+                Content::Folder => Some(Kind::Folder),
             };
-            Ok(Entry { path: in_bundle(&path), kind })
-        };
-        self.files.into_iter().map(send).collect()
+            match kind {
+                Some(kind) => entries.push(Entry { path: in_bundle(&path), kind }),
+                None => missing += u64::from(self.files.remove(&path).is_some() && !is_link),
+            }
+        }
+        entries.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+        Ok((entries, missing))
+    }
+}
+
+impl Content {
+    fn length(&self) -> u64 {
+        match self {
+            Self::File(file) => file.metadata().map_or(0, |file| file.len()),
+            Self::DebugFile(image) => image.bytes().len() as u64,
+            Self::Link(_) | Self::Folder => 0,
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use libc::user_regs_struct;
 
@@ -16,6 +17,8 @@ use crate::{Context, Result};
 
 /// Does nothing if the process will live through its signal.
 pub fn capture(catch: &Catch, held: &HeldProcess) -> Result<()> {
+    // The debugger has used some of the budget, and so has the start of this agent.
+    let (since, budget) = (Instant::now(), catch.request.max_pause.map(|budget| budget / 2));
     let process = Process::read(held.pid).context("the program has ended")?;
     // SAFETY: the struct is these words, in this order.
     let as_struct = |words| unsafe { std::mem::transmute::<[u64; REGISTERS.len()], user_regs_struct>(words) };
@@ -33,5 +36,5 @@ pub fn capture(catch: &Catch, held: &HeldProcess) -> Result<()> {
     let snapshot = snapshot.with_context(|| catch.failed(&process))?;
     let threads = ThreadState::of_all(held.pid, &registers);
     let crash = crash.map(|(fault, it)| (fault, it.own_pid, Ending::Signalled(fault.signal as u8)));
-    Scene { process: &process, snapshot: &snapshot, threads, crash }.send(catch)
+    Scene { process: &process, snapshot: &snapshot, threads, crash }.send(catch, since, budget)
 }

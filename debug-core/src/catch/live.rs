@@ -3,16 +3,17 @@
 //! Memory is sent while the programs run. Each is then held only to send what has changed since.
 
 use std::io::ErrorKind;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Catch;
 use super::contents::Contents;
-use super::core::{Copier, ThreadState};
+use super::core::{Copier, Core, ThreadState};
 use super::outbox::Outbox;
+use super::pace::Pace;
 use super::tracer::{Tracer, registers, release};
-use crate::bundle::{Part, ProcessRecord};
-use crate::protocol::CatchEvent;
-use crate::stacks::{self, Report};
+use crate::bundle::ProcessRecord;
+use crate::protocol::{CatchEvent, Trigger};
+use crate::stacks;
 use crate::target::{self, Process, Refusal, Role};
 use crate::{Context, Problem, Result};
 
@@ -41,16 +42,24 @@ pub fn capture(catch: &Catch) -> Result<()> {
         }
     }
 
-    let is_hang = !matches!(catch.request.trigger, crate::protocol::Trigger::Now);
+    let is_hang = !matches!(catch.request.trigger, Trigger::Now);
     let mut report =
         stacks::report(catch.client, catch.site, &catch.stacks_request(if is_hang { SAMPLES } else { 1 }))?;
     let culprit =
         stacks::findings(&report).iter().find_map(|it| it.threads.first().map(|it| (it.process.pid, it.thread.tid)));
     begun.sort_by_key(|(process, ..)| Some(process.pid) != culprit.map(|(pid, _)| pid));
     let mut cores = Vec::new();
+    // A probe may need each of the processes in turn, so they share the budget by their sizes.
+    let (mut time_left, mut bytes_left) = (catch.request.max_pause, begun.iter().map(|it| it.2.bytes).sum::<u64>());
     for (process, record, copier) in begun {
-        match finish(catch, process, copier, culprit.map(|(_, tid)| tid), &mut report) {
-            Ok(core) => cores.push((record, core)),
+        let budget = time_left.map(|left| share(left, copier.bytes, bytes_left));
+        bytes_left -= copier.bytes;
+        match finish(catch, process, copier, culprit.map(|(_, tid)| tid), budget) {
+            Ok((core, pause)) => {
+                time_left = time_left.map(|left| left.saturating_sub(pause));
+                report.processes.iter_mut().filter(|it| it.pid == process.pid).for_each(|it| it.pause = pause);
+                cores.push((ProcessRecord { partial: core.shortfall.if_any(), ..record }, core.parts));
+            }
             Err(problem) => problems.push((process, problem)),
         }
     }
@@ -65,8 +74,12 @@ pub fn capture(catch: &Catch) -> Result<()> {
         catch.client.note(format!("{} of {} processes ended too soon to get a core", ended.len(), processes.len()));
     }
     contents.add_sources(&report);
-    let entries = contents.send(&outbox)?;
+    let (entries, _) = contents.send(&outbox, Pace::UNHURRIED)?;
     outbox.conclude(&report, None, cores, entries)
+}
+
+fn share(time: Duration, part: u64, whole: u64) -> Duration {
+    Duration::try_from_secs_f64(time.as_secs_f64() * part as f64 / whole as f64).unwrap_or(time)
 }
 
 /// A process loses its executable as it starts to exit, well before it is gone.
@@ -93,23 +106,22 @@ fn begin<'a>(
     Ok((record, copier))
 }
 
+/// With how long the process was held.
 fn finish(
     catch: &Catch,
     process: &Process,
-    mut copier: Copier,
+    copier: Copier,
     first: Option<i32>,
-    report: &mut Report,
-) -> Result<Vec<Part>> {
-    let (core, pause) = Tracer::run(|tracer| {
+    budget: Option<Duration>,
+) -> Result<(Core, Duration)> {
+    Tracer::run(|tracer| {
         tracer.adopt(process.pid).map_err(|_| Refusal::of(process).problem(catch.site, process))?;
         let started = Instant::now();
         let held = tracer.hold(process.pid, None);
         let mut threads = ThreadState::of_all(process.pid, &registers(&held));
         threads.sort_by_key(|thread| Some(thread.tid) != first);
-        let core = copier.finish(&threads, None);
+        let core = copier.finish(&threads, None, Pace::until_queued(started, budget));
         held.into_iter().for_each(release);
         core.map(|core| (core, started.elapsed()))
-    })?;
-    report.processes.iter_mut().filter(|it| it.pid == process.pid).for_each(|it| it.pause = pause);
-    Ok(core)
+    })
 }

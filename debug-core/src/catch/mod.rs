@@ -9,9 +9,11 @@ mod core;
 mod crash;
 mod fault;
 mod held;
+mod idle;
 mod link_map;
 mod live;
 mod outbox;
+mod pace;
 mod progress;
 mod tracer;
 mod watch;
@@ -41,7 +43,7 @@ pub fn run(client: &Client, site: &Site, request: &CatchRequest) -> Result<()> {
         Trigger::Held(process) => return held::capture(&catch, process),
     };
     let has_hung = Tracer::run(|tracer| match Watch::start(&catch, tracer, &first, hang)?.wait(tracer) {
-        Verdict::Crashed(dying) => crash::capture(&catch, tracer, *dying).map(|()| false),
+        Verdict::Crashed(dying, since) => crash::capture(&catch, tracer, *dying, since).map(|()| false),
         Verdict::Hung => Ok(true),
         Verdict::Over => Ok(false),
     })?;
@@ -83,14 +85,8 @@ impl Catch<'_> {
 
     fn stacks_request(&self, samples: u32) -> StacksRequest {
         let CatchRequest { process, client_has_debug_files, .. } = self.request.clone();
-        StacksRequest {
-            process,
-            samples,
-            with_all_lines: false,
-            with_gpu: false,
-            with_sources: true,
-            with_debug_files: client_has_debug_files,
-        }
+        let with_debug_files = client_has_debug_files;
+        StacksRequest { process, samples, with_sources: true, with_debug_files, ..StacksRequest::default() }
     }
 
     /// Says what was being done to which process.

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::Catch;
+use super::pace::Pace;
 use crate::bundle::{Compressor, Entry, Kind, Part, ProcessRecord, blocks};
 use crate::parallel::in_parallel;
 use crate::protocol::{Capture, CatchEvent, Crash, Question};
@@ -13,14 +14,6 @@ use crate::{Problem, Result};
 
 /// How many blocks a worker takes at a time.
 const BATCH: usize = 32;
-
-/// How much may be queued before the sender waits for the link.
-#[derive(Clone, Copy)]
-pub enum Backlog {
-    Small = 4 << 20,
-    /// For while the target is held, which so need not wait for a slow link.
-    Large = 64 << 20,
-}
 
 pub struct Outbox<'a> {
     pub catch: &'a Catch<'a>,
@@ -33,7 +26,7 @@ pub struct Worker<'a> {
     outbox: &'a Outbox<'a>,
     compressor: Compressor,
     source: u32,
-    backlog: Backlog,
+    pace: Pace,
 }
 
 impl<'a> Outbox<'a> {
@@ -45,40 +38,41 @@ impl<'a> Outbox<'a> {
         self.sources.fetch_add(1, Relaxed)
     }
 
-    /// Calls `visit` for each block, on several threads, with a buffer of the block's length.
+    /// Calls `visit` for each block, on several threads, with a buffer of the block's length. A block for which it
+    /// is too late gets `None`.
     pub fn each_block<T: Send>(
         &self,
-        (source, backlog): (u32, Backlog),
+        (source, pace): (u32, Pace),
         blocks: &[Range<u64>],
         visit: impl Fn(&mut Worker, &Range<u64>, &mut [u8]) -> T + Sync,
-    ) -> Result<Vec<T>> {
+    ) -> Result<Vec<Option<T>>> {
         let client = self.catch.client;
         let results = in_parallel(blocks.chunks(BATCH).collect(), |batch| {
-            let mut worker = Worker { outbox: self, compressor: Compressor::default(), source, backlog };
+            let mut worker = Worker { outbox: self, compressor: Compressor::default(), source, pace };
             let mut buffer = Vec::new();
             let each = batch.iter().take_while(|_| !client.is_finishing()).map(|block| {
-                buffer.resize((block.end - block.start) as usize, 0);
-                visit(&mut worker, block, &mut buffer)
+                (!pace.is_too_late()).then(|| {
+                    buffer.resize((block.end - block.start) as usize, 0);
+                    visit(&mut worker, block, &mut buffer)
+                })
             });
-            each.collect::<Vec<T>>()
+            each.collect::<Vec<_>>()
         });
         if client.is_finishing() { Err(abandoned()) } else { Ok(results.into_iter().flatten().collect()) }
     }
 
-    /// Sends a whole file. `read` fills a buffer from an offset.
-    pub fn send(&self, length: u64, backlog: Backlog, read: impl Fn(u64, &mut [u8]) + Sync) -> Result<Part> {
+    /// Sends a whole file, unless it gets too late for that. `read` fills a buffer from an offset.
+    pub fn send(&self, length: u64, pace: Pace, read: impl Fn(u64, &mut [u8]) + Sync) -> Result<Option<Part>> {
         let (source, all) = (self.new_source(), Vec::from_iter(blocks(0..length)));
-        self.each_block((source, backlog), &all, |worker, block, buffer| {
+        let sent = self.each_block((source, pace), &all, |worker, block, buffer| {
             read(block.start, buffer);
             worker.send(block.start, buffer);
         })?;
-        Ok(Part { source, range: 0..length })
+        Ok((!sent.contains(&None)).then_some(Part { source, range: 0..length }))
     }
 
-    pub fn send_bytes(&self, bytes: &[u8], backlog: Backlog) -> Result<Part> {
-        self.send(bytes.len() as u64, backlog, |at, buffer| {
-            buffer.copy_from_slice(&bytes[at as usize..][..buffer.len()])
-        })
+    pub fn send_bytes(&self, bytes: &[u8], pace: Pace) -> Result<Option<Part>> {
+        self.send(bytes.len() as u64, pace, |at, buffer| buffer.copy_from_slice(&bytes[at as usize..][..buffer.len()]))
     }
 
     /// Waits until the queue is empty.
@@ -114,8 +108,8 @@ impl Worker<'_> {
         let mut queued = self.outbox.queued.lock().expect("no holder panics");
         *queued += piece.frame.len();
         self.outbox.catch.tell(CatchEvent::Piece(piece));
-        if *queued > self.backlog as usize {
-            self.outbox.catch.client.flush();
+        if *queued > self.pace.backlog {
+            self.outbox.catch.client.flush_within(self.pace.time_left());
             *queued = 0;
         }
     }

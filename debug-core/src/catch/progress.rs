@@ -1,7 +1,9 @@
 //! Judges whether a target gets anywhere. It does while any of its programs
 //!
 //! - reads or writes, starts or ends, or
-//! - has a busy thread in a state that it was not in before.
+//! - has a busy thread in a state that it was not in before,
+//!
+//! and while it is a server with nothing to do.
 //!
 //! A thread that spins keeps coming back to the same registers and stack. One that polls in MPI or a GPU's driver is
 //! judged by its caller's stack alone, since those libraries count and read the clock as they wait.
@@ -15,10 +17,12 @@ use nix::sys::ptrace::{self, regset};
 use nix::unistd::Pid;
 use procfs::process::{Io, Stat};
 
+use super::fault::is_crash;
+use super::idle::is_idle_server;
 use super::tracer::Tracer;
 use super::{Catch, live};
 use crate::snapshot::{AddressSpace, Binaries, caller_outside};
-use crate::target::{parse_proc, threads};
+use crate::target::{Process, Tracee, parse_proc, threads};
 
 const LOOKS: u32 = 10;
 const INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(5));
@@ -58,25 +62,42 @@ impl Progress {
         }
         self.looked = Instant::now();
         let transferred = |pid| parse_proc::<Io>(format!("/proc/{pid}/io")).map_or(0, |io| io.rchar + io.wchar);
-        let transfers = live::chosen(catch).iter().map(|process| (process.pid, transferred(process.pid))).collect();
+        let programs = live::chosen(catch);
+        let transfers = programs.iter().map(|process| (process.pid, transferred(process.pid))).collect();
         let has_transferred = std::mem::replace(&mut self.transfers, transfers) != self.transfers;
         if has_transferred || self.states.len() > MAX_STATES {
             self.states.clear();
         }
         let pids: Vec<i32> = self.transfers.keys().copied().collect();
         // A program that `--process` names may be still to start.
-        if has_transferred || pids.is_empty() || pids.iter().any(|&pid| self.computes(pid, tracer)) {
+        let is_at_work = has_transferred || pids.is_empty() || pids.iter().any(|&pid| self.computes(pid, tracer));
+        if is_at_work || self.is_idle(catch, tracer, &programs) {
             self.progressed = Instant::now();
             self.times = pids.into_iter().flat_map(cpu_times).collect();
         }
         self.progressed.elapsed() >= self.patience
     }
 
-    fn computes(&mut self, pid: i32, tracer: &mut Tracer) -> bool {
+    /// It reads every stack, so it is asked late, but early enough for several tries: one may fall amid a request.
+    fn is_idle(&self, catch: &Catch, tracer: &mut Tracer, programs: &[Process]) -> bool {
+        let is_for_the_watch = |it: Tracee| {
+            it.has_ended() || it.event() == Some(libc::PTRACE_EVENT_EXIT) || it.signal().is_some_and(is_crash)
+        };
+        self.progressed.elapsed() >= self.patience / 2 && {
+            let busy = programs.iter().flat_map(|process| self.busy_threads(process.pid)).collect();
+            tracer.serve_during(is_for_the_watch, || is_idle_server(catch, programs, &busy))
+        }
+    }
+
+    fn busy_threads(&self, pid: i32) -> Vec<i32> {
         let enough = MIN_BUSY + self.progressed.elapsed() / 100;
         let is_busy =
             |(tid, time): &(i32, Duration)| *time >= self.times.get(tid).copied().unwrap_or_default() + enough;
-        let busy: Vec<i32> = cpu_times(pid).filter(is_busy).map(|(tid, _)| tid).collect();
+        cpu_times(pid).filter(is_busy).map(|(tid, _)| tid).collect()
+    }
+
+    fn computes(&mut self, pid: i32, tracer: &mut Tracer) -> bool {
+        let busy = self.busy_threads(pid);
         let Some(space) = busy.first().and_then(|&tid| AddressSpace::read(tid, &self.binaries).ok()) else {
             return false;
         };

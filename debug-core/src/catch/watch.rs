@@ -22,7 +22,8 @@ const SEARCH_EVERY: Duration = Duration::from_secs(1);
 const FAREWELL: Duration = Duration::from_secs(1);
 
 pub enum Verdict {
-    Crashed(Box<Dying>),
+    /// With the moment from which it has been held.
+    Crashed(Box<Dying>, Instant),
     Hung,
     /// The target has ended, or the client has had enough.
     Over,
@@ -114,13 +115,14 @@ impl<'a> Watch<'a> {
                 Verdict::Over
             });
         }
+        let since = Instant::now();
         let dying = match (tracee.signal(), tracee.event()) {
             (Some(signal), _) if is_crash(signal) => self.on_signal(tracer, tracee),
             (_, Some(libc::PTRACE_EVENT_EXIT)) => self.on_exit(tracer, tracee),
             _ => None,
         };
         match dying {
-            Some(Ok(dying)) => return Some(Verdict::Crashed(dying.into())),
+            Some(Ok(dying)) => return Some(Verdict::Crashed(dying.into(), since)),
             Some(Err(Dealt)) => {}
             None => release(tracee),
         }

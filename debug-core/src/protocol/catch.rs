@@ -15,6 +15,8 @@ pub struct CatchRequest {
     /// Set for a program that waits in the holder: whether it outlives the client.
     pub keeps_held: Option<bool>,
     pub client_has_debug_files: bool,
+    /// What would hold the target for longer than this is left out of the bundle.
+    pub max_pause: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

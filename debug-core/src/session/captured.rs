@@ -59,6 +59,7 @@ pub fn prepare(
     let records = bundle::unpack(bundle, Some(&unpacked), &|| client.is_finishing())?.manifest.processes;
     site.description = format!("the bundle {}", bundle.display());
     let record = choose(client, &site, &records, request.process.as_deref())?;
+    record.caveat().into_iter().for_each(|caveat| client.note(caveat));
 
     // The bundle chooses these names, so gdb's commands get links with plain ones.
     let workspace = Workspace::new(&request)?;

@@ -20,4 +20,4 @@ pub use self::kernel::{Kernel, KernelPlace};
 pub use self::outline::Outline;
 pub(crate) use self::outline::own_frame;
 pub use self::report::*;
-pub(crate) use self::task::{prepare_to_read, report, report_of_held, require_readable, run, send};
+pub(crate) use self::task::{prepare_to_read, report, report_of_held, report_of_sleeping, require_readable, run, send};

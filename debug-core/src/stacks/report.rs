@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Frame, Kernel};
 use crate::protocol::Vendor;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StacksRequest {
     /// Only the processes with this name or pid.
     pub process: Option<String>,

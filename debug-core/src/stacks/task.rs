@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use nix::errno::Errno;
@@ -62,19 +62,30 @@ pub fn report(client: &Client, site: &Site, request: &StacksRequest) -> Result<R
     let samples =
         Samples::take(&mut taken.iter_mut().map(|it| &mut it.snapshot).collect::<Vec<_>>(), request.samples, client);
     tracing::debug!("captured");
-    Ok(describe(client, request, &all, &taken, &samples))
+    Ok(describe(client, request, &all, &taken, &samples, None))
 }
 
-/// The report of one process, whose threads the caller holds.
+/// The report of one process, whose threads the caller holds. No debug file is asked for after the deadline.
 pub fn report_of_held(
     client: &Client,
     site: &Site,
     request: &StacksRequest,
     process: &Process,
     snapshot: &Snapshot,
+    deadline: Option<Instant>,
 ) -> Report {
     let taken = Taken { process, futexes: Futexes::read(snapshot), snapshot };
-    describe(client, request, &processes(site), &[taken], &Samples::default())
+    describe(client, request, &processes(site), &[taken], &Samples::default(), deadline)
+}
+
+/// Stops no thread and tells the client nothing. A thread that runs gets no frames.
+pub fn report_of_sleeping(client: &Client, processes: &[Process]) -> Report {
+    let binaries = Arc::default();
+    let taken = processes.iter().filter_map(|process| {
+        let snapshot = Snapshot::of_sleeping(process.pid, &binaries).ok()?;
+        Some(Taken { process, futexes: Futexes::read(&snapshot), snapshot })
+    });
+    describe(client, &StacksRequest::default(), processes, &Vec::from_iter(taken), &Samples::default(), None)
 }
 
 fn describe(
@@ -83,8 +94,10 @@ fn describe(
     all: &[Process],
     taken: &[Taken<impl Borrow<Snapshot>>],
     samples: &Samples,
+    deadline: Option<Instant>,
 ) -> Report {
-    let fetch = |wanted, file: &mut dyn Write| Ok(request.with_debug_files && client.fetch(wanted, file)?);
+    let may_fetch = || request.with_debug_files && deadline.is_none_or(|deadline| Instant::now() < deadline);
+    let fetch = |wanted, file: &mut dyn Write| Ok(may_fetch() && client.fetch(wanted, file)?);
     let files = DebugFiles(&fetch);
     let later = |thread: &Captured| samples.traces.get(&thread.look.tid).into_iter().flatten();
     let snapshots: Vec<&Snapshot> = taken.iter().map(|taken| taken.snapshot.borrow()).collect();

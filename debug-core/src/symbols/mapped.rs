@@ -42,6 +42,12 @@ impl Mapped {
         Self { bytes: self.bytes.slice_ref(part), file: self.file.clone() }
     }
 
+    /// For reading all of a file once, which would otherwise leave all of it in our memory.
+    pub fn read_at(&self, offset: usize, buffer: &mut [u8]) {
+        buffer.copy_from_slice(&self[offset..][..buffer.len()]);
+        self.release();
+    }
+
     /// Takes the whole file's pages out of our memory. They come back when they are next read.
     pub fn release(&self) {
         if let Some(file) = &self.file {

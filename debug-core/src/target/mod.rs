@@ -8,6 +8,7 @@ mod modules;
 mod process;
 mod role;
 mod scope;
+mod sockets;
 mod tracee;
 
 pub use self::access::{Refusal, try_tracing, try_tracing_with};
@@ -18,4 +19,5 @@ pub use self::modules::{Module, modules};
 pub use self::process::{Process, all_pids, is_fatal_only_untraced, numbered_entries, own_pid, parse_proc, threads};
 pub use self::role::Role;
 pub use self::scope::{neighbours, processes, started};
+pub use self::sockets::{socket_inode, sockets, tcp_table, unix_table};
 pub use self::tracee::Tracee;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use gdbside_tests::fixtures::{start_ticker, ticker_image};
-use gdbside_tests::{Container, Relay, needs, run};
+use gdbside_tests::{Container, Program, Relay, Running, needs, run};
 
 use super::{Bundle, let_fail, recipe, start_failing};
 
@@ -38,6 +38,42 @@ fn spinning_is_a_hang_but_silent_work_and_logging_are_not() {
     watch.finish().exits_with(124).stderr_has("timed out after 8s");
     [logging, computing].iter().for_each(Bundle::assert_absent);
     ticker.assert_runs_on();
+}
+
+#[test]
+fn an_idle_server_is_no_hang_but_one_that_is_stuck_is() {
+    let program = Program::fixture("listener.c").build();
+    let watch = |arguments: &str, timeout| {
+        let (mut server, bundle) = (Running::spawn(Command::new(&program).args(arguments.split(' '))), Bundle::new());
+        server.expect("ready");
+        let outcome = bundle.catch(&[&format!("pid/{}", server.pid()), "--hang", "1s", "--timeout", timeout]).run();
+        outcome.exits_with(124);
+        outcome
+    };
+    std::thread::scope(|scope| {
+        for idle in ["tcp accept idle", "unix poll idle", "tcp select idle", "tcp epoll idle"] {
+            scope.spawn(move || _ = watch(idle, "4s").stderr_has("timed out").never_says("Capturing"));
+        }
+        for stuck in ["tcp epoll deadlocked", "tcp epoll aside", "tcp poll ignoring", "unix poll ignoring"] {
+            scope.spawn(move || _ = watch(stuck, "10m").stdout_has("hang: no progress"));
+        }
+    });
+}
+
+#[test]
+fn a_capture_that_would_pause_too_long_is_cut_short_and_says_so() {
+    needs!(docker());
+    let (target, now, crash) = (start_hoarder(), Bundle::new(), Bundle::new());
+    let outcome = now.catch(&[target.name(), "--now", "--max-pause", "1ms"]).run();
+    outcome.succeeds().stdout_has_in_order(&["partial: the capture of `hoarder`", "MiB of its memory from an earlier"]);
+    target.assert_runs_on();
+    now.ask(&["bt", "p data[(64 << 17) - 1] < 65536"]).stderr_has("cut short").stdout_has_in_order(&["main (", "= 1"]);
+
+    let mut watch = crash.watch(&target, &["--max-pause", "1ms"]);
+    let_fail(&target);
+    watch.finish().exits_with(139).stdout_has_in_order(&["crash: SIGSEGV", "partial:", "MiB of its memory left out"]);
+    crash.ask(&["bt", "p turn >= 100"]).stderr_has("cut short").stdout_has_in_order(&["fault (", "main (", "= 1"]);
+    crash.open().batch(&["p data[63 << 17]"]).run().stderr_has("Cannot access memory");
 }
 
 #[test]

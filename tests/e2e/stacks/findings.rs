@@ -85,6 +85,13 @@ fn pipes_sockets_and_file_locks_lead_to_the_other_process() {
 }
 
 #[test]
+fn a_wait_for_orders_on_a_pair_of_sockets_is_no_finding() {
+    let job = waits("pair");
+    let stacks = Stacks::when(job.stacks(), |stacks| stacks.thread("waits")["wait"]["kind"] == "socket");
+    stacks.outcome.check(stacks.kinds().is_empty(), "no finding");
+}
+
+#[test]
 fn a_wait_that_ends_while_it_is_watched_is_no_finding() {
     let job = waits("chat");
     let is_reading = |stacks: &Stacks| stacks.thread("waits")["wait"]["kind"] == "pipe";

@@ -115,7 +115,7 @@ impl Catcher<'_> {
             return Ok(());
         }
         let (mut agent, mut signals) = (instance.start_agent(&self.supplies).await?, Signals::new()?);
-        agent.request(self.task(Trigger::Held(held.into()), None));
+        self.request(&agent, Trigger::Held(held.into()), None);
         let outcome = Follower::new(self, &mut agent, instance.name(), None).run(&mut signals).await;
         agent.close().await;
         outcome.problem.map_or(Ok(()), Err)
@@ -130,6 +130,7 @@ fn session_options(options: &CatchOptions) -> SessionOptions {
         toolkit: options.toolkit.clone(),
         freeze_display: options.freeze_display,
         privileged: options.privileged,
+        max_pause: options.max_pause,
         ..SessionOptions::default()
     }
 }

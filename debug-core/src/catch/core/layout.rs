@@ -17,6 +17,7 @@ use object::elf::{PF_R, PF_W, PF_X};
 
 use super::PAGE_BYTES;
 use super::pages::Pages;
+use crate::bundle::{BLOCK_BYTES, blocks};
 use crate::target::Mapping;
 
 /// Zeros cost almost nothing, and each segment costs gdb time.
@@ -97,12 +98,49 @@ impl Layout {
     }
 
     pub fn stored(&self) -> impl Iterator<Item = Range<u64>> {
-        let stored = self.segments.iter().filter(|segment| segment.stored > 0);
-        stored.map(|segment| segment.addresses.start..segment.addresses.start + segment.stored)
+        self.segments.iter().map(Segment::stored_addresses).filter(|addresses| !addresses.is_empty())
     }
 
     pub fn stored_bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.stored).sum()
+    }
+
+    /// The stored blocks, for a capture that may be cut short: the innermost part of each stack, and then the smallest
+    /// segments first. Those hold the variables of libraries and threads, and the loader's lists.
+    pub fn blocks_by_worth(&self, mut stack_pointers: Vec<u64>) -> Vec<Range<u64>> {
+        stack_pointers.sort_unstable();
+        let mut ranked = Vec::new();
+        for all in self.stored() {
+            ranked.extend(blocks(all.clone()).map(|block| {
+                let below = &stack_pointers[..stack_pointers.partition_point(|&pointer| pointer < block.end)];
+                let is_stack = below.last() >= Some(&block.start.saturating_sub(BLOCK_BYTES).max(all.start));
+                (if is_stack { 0 } else { all.end - all.start }, block)
+            }));
+        }
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, block)| block).collect()
+    }
+
+    /// No segment covers these blocks afterwards, so that a debugger cannot take them for zeros.
+    pub fn leave_out(&mut self, missing: &HashSet<Range<u64>>) {
+        for segment in std::mem::take(&mut self.segments) {
+            let (stored, Segment { addresses, flags, .. }) = (segment.stored_addresses(), segment);
+            let mut keep = |addresses: Range<u64>, stored| {
+                self.segments.extend((!addresses.is_empty()).then_some(Segment { addresses, stored, flags }));
+            };
+            let mut start = addresses.start;
+            for block in blocks(stored.clone()).filter(|block| missing.contains(block)) {
+                keep(start..block.start, block.start - start);
+                start = block.end;
+            }
+            keep(start..addresses.end, stored.end - start);
+        }
+    }
+}
+
+impl Segment {
+    fn stored_addresses(&self) -> Range<u64> {
+        self.addresses.start..self.addresses.start + self.stored
     }
 }
 
@@ -145,4 +183,44 @@ fn usages(tid: i32) -> io::Result<Vec<Usage>> {
         }
     }
     Ok(usages)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Each segment is so many pages that are stored, and so many that are not.
+    fn layout(sizes: &[(u64, u64)]) -> Layout {
+        let segment = |(index, &(stored, rest)): (u64, &(u64, u64))| {
+            let start = (index << 32) + PAGE_BYTES;
+            Segment { addresses: start..start + (stored + rest) * PAGE_BYTES, stored: stored * PAGE_BYTES, flags: 6 }
+        };
+        Layout { segments: (0..).zip(sizes).map(segment).collect(), files: Vec::new() }
+    }
+
+    #[test]
+    fn a_stack_comes_before_variables_and_those_before_a_heap() {
+        let order = layout(&[(1000, 0), (2, 0), (2000, 0)]).blocks_by_worth(vec![(2 << 32) + 5 * BLOCK_BYTES + 8]);
+        let starts: Vec<u64> = order.iter().take(4).map(|block| block.start).collect();
+        let stack = |block| (2 << 32) + block * BLOCK_BYTES;
+        assert_eq!(starts, [stack(5), stack(6), (1 << 32) + PAGE_BYTES, PAGE_BYTES]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn only_what_is_left_out_goes(sizes in prop::collection::vec((0..300u64, 0..3u64), 1..4), choice: u32) {
+            let mut layout = layout(&sizes);
+            let covered = |layout: &Layout| layout.segments.iter().map(|it| it.addresses.end - it.addresses.start).sum::<u64>();
+            let (before, mut choices) = (covered(&layout), (0..).map(|bit| choice >> bit & 1 == 1));
+            let (missing, kept): (Vec<_>, Vec<_>) = layout.stored().flat_map(blocks).partition(|_| choices.next().unwrap());
+            layout.leave_out(&missing.iter().cloned().collect());
+            prop_assert_eq!(Vec::from_iter(layout.stored().flat_map(blocks)), kept);
+            prop_assert_eq!(before - covered(&layout), missing.iter().map(|block| block.end - block.start).sum::<u64>());
+        }
+    }
 }

@@ -6,7 +6,7 @@ mod layout;
 mod notes;
 mod pages;
 
-pub use self::copier::Copier;
+pub use self::copier::{Copier, Core};
 pub use self::notes::ThreadState;
 
 const PAGE_BYTES: u64 = 4096;

@@ -46,6 +46,10 @@ impl ThreadState {
         threads(pid).into_iter().filter_map(read).collect()
     }
 
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.rsp
+    }
+
     /// `struct elf_prstatus`
     fn status(&self, signal: u64) -> Vec<u8> {
         let mut bytes = Vec::new();

@@ -14,7 +14,7 @@ use self::sockets::Sockets;
 use super::{Frame, Party, State, Wait, WaitKind};
 use crate::snapshot::{Call, Captured, Snapshot};
 use crate::symbols::DebugFiles;
-use crate::target::Process;
+use crate::target::{Process, socket_inode};
 
 /// Looks things up in a whole target, each at most once and only if a thread waits for it.
 pub struct Waits<'a> {
@@ -149,8 +149,8 @@ impl<'a> Waits<'a> {
             thread.look.state == State::Sleeping
                 && std::fs::metadata(&link).is_ok_and(|file| file.file_type().is_fifo())
         };
-        let mut wait = if let Some(inode) = name.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')) {
-            self.sockets.wait(thread.look.tid, inode.parse().ok()?, direction, &mut self.descriptors)
+        let mut wait = if let Some(inode) = socket_inode(&name) {
+            self.sockets.wait(thread.look.tid, inode, direction, &mut self.descriptors)
         } else if name.starts_with("pipe:") || is_fifo() {
             self.on_pipe(snapshot, number, &name, direction)
         } else {

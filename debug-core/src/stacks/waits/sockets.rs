@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
 use procfs::net::{TcpNetEntry, TcpState, UnixNetEntry};
 
 use super::descriptors::{Descriptors, Direction};
 use crate::stacks::{Wait, WaitKind};
+use crate::target::{tcp_table, unix_table};
 
 /// The tables of each network namespace.
 #[derive(Default)]
@@ -21,14 +22,13 @@ pub struct Sockets {
 impl Sockets {
     pub fn wait(&mut self, tid: i32, inode: u64, direction: Direction, descriptors: &mut Descriptors) -> Wait {
         let namespace = std::fs::read_link(format!("/proc/{tid}/ns/net")).unwrap_or_default();
-        let process = procfs::process::Process::new(tid).ok();
         let is_input = direction == Direction::In;
         let action = if is_input { "data from" } else { "room to send to" };
         let mut holders = |inode| descriptors.holders(&format!("socket:[{inode}]"), None);
 
-        let table = self.unix.entry(namespace.clone());
-        let table = table.or_insert_with(|| process.iter().flat_map(|process| process.unix()).flatten().collect());
-        let path = |inode| table.iter().find(|entry| entry.inode == inode).map(|entry| entry.path.as_ref());
+        let table = self.unix.entry(namespace.clone()).or_insert_with(|| unix_table(tid));
+        let entry = |inode| table.iter().find(|entry| entry.inode == inode);
+        let path = |inode| entry(inode).map(|entry| entry.path.as_deref().filter(|path| !is_automatic(path)));
         if let Some(own_path) = path(inode) {
             let peer = unix_peer(inode);
             // Only a client's peer has a name. A server waits for requests, and the half of a pair for anything.
@@ -39,8 +39,7 @@ impl Sockets {
             return Wait { others, is_idle, ..Wait::new(WaitKind::Socket, format!("{action} {name}")) };
         }
 
-        let both = || process.iter().flat_map(|process| [process.tcp(), process.tcp6()]).flatten().flatten().collect();
-        let table = self.tcp.entry(namespace).or_insert_with(both);
+        let table = self.tcp.entry(namespace).or_insert_with(|| tcp_table(tid));
         let Some(own) = table.iter().find(|entry| entry.inode == inode) else {
             return Wait::idle(WaitKind::Socket, format!("{action} a socket"));
         };
@@ -55,6 +54,11 @@ impl Sockets {
         };
         Wait { others, is_idle: is_input && is_server, ..Wait::new(WaitKind::Socket, object) }
     }
+}
+
+/// The kernel gives five hexadecimal digits to a nameless socket that passes credentials, even to the half of a pair.
+fn is_automatic(name: &Path) -> bool {
+    matches!(name.as_os_str().as_encoded_bytes(), [b'@', digits @ ..] if digits.len() == 5 && digits.iter().all(u8::is_ascii_hexdigit))
 }
 
 /// An IPv6 socket sees an IPv4 peer under a mapped address.
