@@ -171,3 +171,30 @@ fn text(field: &Value) -> &str {
 fn list(field: &Value) -> &[Value] {
     field.as_array().map_or(&[], Vec::as_slice)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_thread_and_a_place_are_read_back(tid in 1..i32::MAX, line: u32, file in "[a-z/ é]{1,12}") {
+            for name in [format!("Thread 0x7f00 (LWP {tid})"), format!("LWP {tid}"), format!("process {tid}")] {
+                prop_assert_eq!(host_tid(&name), Some(tid));
+            }
+            let answer = format!("Line {line} of \"{file}\" starts at address 0x10");
+            prop_assert_eq!(line_and_file(&answer), Some((line, &*file)));
+        }
+
+        #[test]
+        fn an_excerpt_of_any_listing_starts_near_its_line(listing in "([0-9]{1,2}\t[aé\t]{0,3}\n|[1 \t\n-]){0,12}", line in 0..20u32) {
+            let frame = Frame { file: Some("a.cu".into()), line: Some(line), ..Frame::default() };
+            prop_assert!(excerpt(&listing, &frame).is_none_or(|it| it.first_line.abs_diff(line) <= CONTEXT_LINES));
+        }
+    }
+}
