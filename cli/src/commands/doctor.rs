@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use debug_core::protocol::{Check, DoctorRequest, Status};
 use debug_core::toolkit::AgentPayload;
 use debug_core::{Context, Result};
@@ -14,12 +14,12 @@ use crate::options::TargetOptions;
 use crate::{report, status};
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("subject").args(["target", "selector"]))]
 pub struct Doctor {
     /// What to examine [default: the engine, and the GPUs of its machine]
-    #[arg(conflicts_with = "selector")]
     target: Option<Target>,
     /// The process to examine, if not the one that `attach` would take
-    #[arg(long, value_name = "NAME|PID", requires = "target")]
+    #[arg(long, value_name = "NAME|PID", requires = "subject")]
     process: Option<String>,
     /// Print the checks as JSON
     #[arg(long)]

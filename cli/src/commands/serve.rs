@@ -9,15 +9,15 @@ use debug_core::toolkit::AgentPayload;
 use debug_core::{Context, Result};
 use orchestrator::{Instance, Supplies, Target};
 
-use crate::options::TargetOptions;
+use crate::options::{TARGET_HELP, TargetOptions};
 use crate::serve::{self, Door, End, Offer};
 use crate::signals::Signals;
 use crate::{debuggers, report, status};
 
 #[derive(Args)]
 pub struct Serve {
-    /// A container's name or id, or pid/N
-    target: Target,
+    #[arg(help = TARGET_HELP, required_unless_present = "selector", conflicts_with = "selector")]
+    target: Option<Target>,
     /// Listen on this loopback port, or with 0 on any [default: a Unix socket]
     #[arg(long)]
     port: Option<u16>,
@@ -42,7 +42,9 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(mut self) -> Result<u8> {
-        let instance = self.place.resolve_one(&self.target).await?;
+        let target = self.place.target(&self.target);
+        let (defaults, instance) = tokio::try_join!(self.place.defaults(&target), self.place.resolve_one(&target))?;
+        self.process = self.process.or(defaults.process);
         let supplies = self.supplies(&*instance).await?;
         let mut signals = Signals::new()?;
         let door = Door::open(self.port).await?;

@@ -19,7 +19,7 @@ const provider = {
 
   async resolveDebugConfiguration(folder, given) {
     const configuration = given.request ? given : { ...given, ...ATTACH };
-    if (configuration.request === "attach" && !configuration.bundle) {
+    if (configuration.request === "attach" && !configuration.bundle && !configuration.selector) {
       configuration.target ||= await pickTarget();
       if (!configuration.target) return undefined;
     }

@@ -76,28 +76,30 @@ fn parse(words: &[String]) -> Result<Debugging> {
 
 fn command_line(request: &Request) -> Result<Vec<String>> {
     let name = |key| request.get::<String>(key).map(|name| name.filter(|name| !name.is_empty()));
-    let (command, subject) = match (&*request.command, name("image")?, name("target")?) {
-        (_, None, None) if let Some(bundle) = name("bundle")? => ("open", bundle),
-        ("attach", None, Some(target)) => ("attach", target),
+    let command = match (&*request.command, name("image")?, name("target")?, name("selector")?) {
+        (_, None, None, None) if name("bundle")?.is_some() => "open",
+        ("attach", None, Some(_), None) | ("attach", None, None, Some(_)) => "attach",
         ("attach", ..) => {
-            let problem = Problem::new("an `attach` configuration needs a `target`, and takes no `image`");
+            let problem =
+                Problem::new("an `attach` configuration needs a `target` or a `selector`, and takes no `image`");
             return Err(problem.hint("name it as on the command line: \"api\", \"compose/web\" or \"pod/api-0\""));
         }
-        (_, Some(subject), None) | (_, None, Some(subject)) => ("run", subject),
-        _ => return Err(Problem::new("a `launch` configuration needs either an `image` or a `target`")),
+        (_, Some(_), None, None) | (_, None, Some(_), None) | (_, None, None, Some(_)) => "run",
+        _ => return Err(Problem::new("a `launch` configuration needs one of `image`, `target` and `selector`")),
     };
-    if subject.starts_with('-') {
+    let subject = if command == "open" { name("bundle")? } else { name("image")?.or(name("target")?) };
+    if let Some(subject) = subject.as_ref().filter(|subject| subject.starts_with('-')) {
         return Err(Problem::new(format!("`{subject}` is not a name")));
     }
     let mut words = vec![command.to_owned()];
     words.extend(options(command, &request.arguments)?);
     if command != "run" {
-        words.push(subject);
+        words.extend(subject);
         return Ok(words);
     }
     let variables = request.get::<Vec<Variable>>("environment")?.unwrap_or_default();
     words.extend(variables.iter().map(|Variable { name, value }| format!("--env={name}={value}")));
-    words.extend(["--".into(), subject].into_iter().chain(name("program")?));
+    words.extend(["--".into()].into_iter().chain(subject).chain(name("program")?));
     words.extend(request.get::<Vec<String>>("args")?.unwrap_or_default());
     Ok(words)
 }
@@ -149,6 +151,8 @@ fn options(command: &str, configuration: &Value) -> Result<Vec<String>> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -164,5 +168,62 @@ mod tests {
         assert_eq!(options, expected);
         assert_eq!(words[words.len() - 4..], ["--", "app", "/app", "--batch"]);
         assert!(!parse(&words).unwrap().options().batch);
+    }
+
+    fn words(command: &str, arguments: Value) -> Result<Vec<String>> {
+        command_line(&Request { seq: 1, command: command.into(), arguments })
+    }
+
+    #[test]
+    fn a_selector_stands_for_the_target() {
+        assert_eq!(words("attach", json!({"selector": "app=api"})).unwrap(), ["attach", "--selector=app=api"]);
+        let launch = words("launch", json!({"selector": "app=api", "program": "/app"})).unwrap();
+        assert_eq!(launch, ["run", "--selector=app=api", "--", "/app"]);
+        assert!(parse(&launch).is_ok());
+        assert!(words("attach", json!({"selector": "app=api", "target": "api"})).is_err());
+    }
+
+    const TEXT: &str = "(--?|batch|keep|b|[ =,\"'é\n]){0,5}";
+
+    fn values() -> impl Strategy<Value = Value> {
+        let plain = prop_oneof![
+            TEXT.prop_map(Value::from),
+            any::<bool>().prop_map(Value::from),
+            any::<i8>().prop_map(Value::from)
+        ];
+        plain.prop_recursive(2, 4, 2, |inner| {
+            let list = prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from);
+            prop_oneof![list, (TEXT, inner).prop_map(|(key, value)| json!({key: value})), Just(Value::Null)]
+        })
+    }
+
+    fn known_keys() -> Vec<String> {
+        let options = ["attach", "run", "open"].into_iter().flat_map(|command| keys(command).into_keys());
+        options.chain(OWN_KEYS.iter().map(|&key| key.into())).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn text_never_becomes_an_option(process in TEXT, value in TEXT, args in prop::collection::vec(TEXT, 0..3)) {
+            let arguments = json!({"image": "app", "process": process, "env": {"A": value}, "args": args});
+            let words = words("launch", arguments).unwrap();
+            prop_assert_eq!(&words[words.len() - args.len()..], &args);
+            let mut command = parse(&words).unwrap();
+            prop_assert_eq!((command.options().process.clone(), command.options().batch), (Some(process), false));
+        }
+
+        #[test]
+        fn any_configuration_is_taken_or_refused_with_a_hint(
+            command in "attach|launch",
+            others in prop::collection::vec((prop::sample::select(known_keys()), values()), 0..3),
+        ) {
+            let arguments = [("target".into(), "api".into())].into_iter().chain(others).collect();
+            match read(&Request { seq: 1, command, arguments }) {
+                Ok((mut command, _)) => prop_assert!(!command.options().batch),
+                Err(problem) => prop_assert!(problem.hint.is_some() && !problem.message.is_empty()),
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ pub fn write(attach: &AttachLine) -> Result<String> {
     let own = [super::executable()?.to_string_lossy().into(), "attach".into(), "--mi".into()];
     let command: Vec<String> = own.into_iter().chain(attach.words()).map(|word| quoted(&word)).collect();
     let name = attach.target.to_string().replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-");
-    let file = format!("gdbside-{name}.launch");
+    let file = format!("gdbside-{}.launch", name.trim_start_matches('-'));
     let folder = std::env::current_dir().context("cannot name this folder")?;
     super::save(&folder.join(&file), document(&command.join(" "), &folder.to_string_lossy())).map(|()| file)
 }

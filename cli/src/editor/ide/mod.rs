@@ -13,22 +13,22 @@ use orchestrator::Target;
 use serde_json::{Map, Value};
 
 use super::dap::configuration;
-use crate::options::{SessionOptions, TargetOptions};
+use crate::options::{SessionOptions, TARGET_HELP, TargetOptions};
 
 /// The target and the options of an `attach`, checked but kept as they were typed.
 pub struct AttachLine {
     target: Target,
+    /// Not with `-l`, which is among the options.
+    is_named: bool,
     /// A flag has no values.
     options: Vec<(Arg, Vec<String>)>,
 }
 
 impl Args for AttachLine {
     fn augment_args(command: Command) -> Command {
-        let target = Arg::new("target").value_name("TARGET").required(true).value_parser(value_parser!(Target));
-        let command = command.arg(target.help("What to attach to, as `attach` names it"));
-        SessionOptions::augment_args(TargetOptions::augment_args(command))
-            .mut_arg("batch", |batch| batch.hide(true))
-            .mut_arg("selector", |selector| selector.hide(true))
+        let target = Arg::new("target").value_name("TARGET").value_parser(value_parser!(Target)).help(TARGET_HELP);
+        let command = command.arg(target.required_unless_present("selector").conflicts_with("selector"));
+        SessionOptions::augment_args(TargetOptions::augment_args(command)).mut_arg("batch", |batch| batch.hide(true))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -45,7 +45,12 @@ impl FromArgMatches for AttachLine {
             Some((option.clone(), values.map(|value| value.to_string_lossy().into()).collect()))
         };
         let options = Self::augment_args(Command::new("attach")).get_arguments().filter_map(given).collect();
-        Ok(Self { target: matches.get_one::<Target>("target").expect("it is required").clone(), options })
+        let named = matches.get_one::<Target>("target").cloned();
+        Ok(Self {
+            target: TargetOptions::from_arg_matches(matches)?.target(&named),
+            is_named: named.is_some(),
+            options,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -58,11 +63,15 @@ impl AttachLine {
         format!("gdbside: {}", self.target)
     }
 
+    fn named(&self) -> Option<String> {
+        self.is_named.then(|| self.target.to_string())
+    }
+
     /// As the debug adapter reads it.
     pub fn configuration(&self) -> Map<String, Value> {
+        let own = [("name", self.name()), ("type", "gdbside".into()), ("request", "attach".into())].into_iter();
         let own =
-            [("name", &*self.name()), ("type", "gdbside"), ("request", "attach"), ("target", &self.target.to_string())]
-                .map(|(key, value)| (key.into(), value.into()));
+            own.chain(self.named().map(|target| ("target", target))).map(|(key, value)| (key.into(), value.into()));
         let options = self.options.iter().filter_map(|(option, values)| {
             let value = match (option.get_action(), &values[..]) {
                 (_, []) => true.into(),
@@ -71,7 +80,7 @@ impl AttachLine {
             };
             Some((configuration::key(option)?, value))
         });
-        own.into_iter().chain(options).collect()
+        own.chain(options).collect()
     }
 
     /// What follows `attach` on a command line.
@@ -81,7 +90,7 @@ impl AttachLine {
             let flag = values.is_empty().then(|| format!("--{long}"));
             values.iter().map(move |value| format!("--{long}={value}")).chain(flag)
         });
-        [self.target.to_string()].into_iter().chain(options).collect()
+        self.named().into_iter().chain(options).collect()
     }
 }
 
