@@ -31,13 +31,12 @@ pub fn collect(console: &Console, history: String, commands: &mut [String]) -> V
 
 /// Where the history is kept between sessions, for a user who has told gdb to save it.
 pub fn history_file() -> Option<PathBuf> {
-    let saves = |line: &str| {
-        matches!(
-            line.split_whitespace().collect::<Vec<_>>()[..],
-            ["set", "history", "save"] | ["set", "history", "save", "on" | "1"]
-        )
+    let saves = |line: &Vec<u8>| match String::from_utf8_lossy(line).split_whitespace().collect::<Vec<_>>()[..] {
+        ["set", "history", "save"] | ["set", "history", "save", "on" | "1" | "yes" | "enable"] => Some(true),
+        ["set", "history", "save", _] => Some(false),
+        _ => None,
     };
-    read_script(&gdbinit()?)?.lines().any(saves).then(|| Some(dirs::state_dir()?.join("gdbside/history")))?
+    read_lines(&gdbinit()?)?.iter().rev().find_map(saves)?.then(|| Some(dirs::state_dir()?.join("gdbside/history")))?
 }
 
 fn home() -> PathBuf {
@@ -49,19 +48,23 @@ fn gdbinit() -> Option<PathBuf> {
     configured.into_iter().chain([home().join(".gdbinit")]).find(|file| file.is_file())
 }
 
-fn read_script(file: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(file).ok()?).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+/// In bytes, as gdb reads it, and without what an editor on Windows adds.
+fn read_lines(file: &Path) -> Option<Vec<Vec<u8>>> {
+    let script = fs::read(file).ok()?;
+    let lines = script.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&script).split_inclusive(|&byte| byte == b'\n');
+    Some(lines.map(|line| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line).into()).collect())
 }
 
 /// Adds a gdb script and all that it sources, with each `source` pointed at the copy.
 fn add_script(files: &mut Vec<(String, Bytes)>, place: String, file: &Path) -> Option<()> {
-    let text = read_script(file)?;
+    let (lines, is_python) = (read_lines(file)?, file.extension().is_some_and(|kind| kind == "py"));
     let own = files.len();
     files.push((place, Bytes::new()));
-    let mut copy = String::new();
-    for line in text.lines() {
-        let is_python = file.extension().is_some_and(|kind| kind == "py");
-        copy += &((!is_python).then(|| redirect(files, line)).flatten().unwrap_or_else(|| line.into()) + "\n");
+    let mut copy = Vec::new();
+    for line in lines {
+        let redirected = str::from_utf8(&line).ok().filter(|_| !is_python).and_then(|line| redirect(files, line));
+        copy.extend(redirected.map_or(line, String::into_bytes));
+        copy.push(b'\n');
     }
     files[own].1 = copy.into();
     Some(())
@@ -69,13 +72,24 @@ fn add_script(files: &mut Vec<(String, Bytes)>, place: String, file: &Path) -> O
 
 /// If `command` sources one of the user's files, adds that file and returns the command that sources the copy.
 fn redirect(files: &mut Vec<(String, Bytes)>, command: &str) -> Option<String> {
-    let named = command.trim().strip_prefix("source ")?.trim().trim_start_matches("-s ").trim_start_matches("-v ");
+    let (options, named) = split_source(command)?;
     let sourced = named.strip_prefix("~/").map_or(named.into(), |below| home().join(below)).canonicalize().ok()?;
     let place = format!("sourced{}", sourced.to_str()?);
     if !files.iter().any(|(other, _)| *other == place) && files.len() < MAX_SOURCED {
         add_script(files, place.clone(), &sourced)?;
     }
-    Some(format!("source ~/{place}"))
+    Some(format!("{options}~/{place}"))
+}
+
+/// Splits `source [-s] [-v] FILE` before the file. gdb takes the command from `so` on.
+fn split_source(command: &str) -> Option<(&str, &str)> {
+    let command = command.trim();
+    let (_, mut rest) =
+        command.split_once([' ', '\t']).filter(|(name, _)| name.len() > 1 && "source".starts_with(name))?;
+    while let Some(("" | "-s" | "-v", after)) = rest.split_once([' ', '\t']) {
+        rest = after;
+    }
+    Some(command.split_at(command.len() - rest.len()))
 }
 
 fn terminfo(term: &str) -> Option<(String, Bytes)> {
@@ -115,8 +129,25 @@ mod tests {
         assert_eq!(files, expected);
     }
 
+    #[test]
+    fn a_script_in_another_encoding_keeps_its_bytes() {
+        let (file, mut files) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
+        fs::write(&file, b"echo h\xe9llo\n").unwrap();
+        add_script(&mut files, ".gdbinit".into(), file.path());
+        assert_eq!(files[0].1, b"echo h\xe9llo\n"[..]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_sourced_file_is_found_however_the_command_is_spelled(
+            start in "(so|sour|source)[ \t]{1,2}(-[sv][ \t]{1,2}){0,2}",
+            file in "[a~/é]([a é-]{0,4}a)?",
+        ) {
+            let command = format!(" {start}{file} ");
+            prop_assert_eq!(split_source(&command), Some((&*start, &*file)));
+        }
 
         #[test]
         fn a_script_means_the_same_however_it_was_saved(
