@@ -97,6 +97,17 @@ fn the_users_gdbinit_is_read_with_what_it_sources() {
 }
 
 #[test]
+fn a_session_works_whatever_language_expressions_are_in() {
+    needs!(docker());
+    let target = running_ticker();
+    for language in ["fortran", "pascal"] {
+        let session = attach(&target, &["-b", "tick"]).home_file(".gdbinit", format!("set language {language}\n"));
+        let outcome = session.batch(&["show language", "kill"]).run();
+        outcome.succeeds().stdout_has_in_order(&["Breakpoint 1, tick", language, "leaves an attached program"]);
+    }
+}
+
+#[test]
 fn history_is_kept_between_sessions_if_the_gdbinit_asks_for_it() {
     needs!(docker());
     let (target, state) = (running_ticker(), tempfile::tempdir().unwrap());

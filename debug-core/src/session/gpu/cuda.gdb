@@ -4,7 +4,8 @@ handle SIGSTOP nostop noprint nopass
 end
 define hook-detach
 _gdbside_leaving
-if !$_isvoid($_gdbside_python)
+if $_isvoid($_gdbside_python)
+else
 python _gdbside_abandon_calls()
 python _gdbside_leaving()
 end

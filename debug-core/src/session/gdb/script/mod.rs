@@ -55,7 +55,8 @@ impl Script {
         if workspace.root.exists(format!("{HOME}/.gdbinit")) {
             early.push("source ~/.gdbinit".into());
         }
-        early.push(source("essentials", &settings::essentials(session, toolkit))?);
+        // The user's file may have chosen another language for expressions.
+        early.push(format!("with language c -- {}", source("essentials", &settings::essentials(session, toolkit))?));
 
         let (mut late, mut steps) = (Vec::new(), Vec::new());
         for (index, planned) in steps::plan(session).into_iter().enumerate() {
@@ -77,7 +78,7 @@ impl Script {
             arguments.push(format!("--interpreter=mi{version}"));
             early.insert(1, source("log_points.py", include_str!("log_points.py"))?);
             early.insert(1, source("summary.py", include_str!("summary.py"))?);
-            early.push("set mi-async on".into());
+            early.extend(["set mi-async on".into(), "set non-stop off".into()]);
         }
         arguments
             .extend(toolkit.folder.iter().map(|folder| format!("--data-directory={}/share/gdb", folder.display())));
@@ -88,10 +89,10 @@ impl Script {
 
     pub fn set_gate(&self, gate: Gate) {
         let command = match gate {
-            Gate::StacksOnly => "set $_gdbside_late = 1",
+            Gate::StacksOnly => "with language c -- set $_gdbside_late = 1",
             Gate::Quit => "quit",
         };
         // One write of a fixed length, so that gdb never reads half of one command and half of another.
-        let _ = self.gate.write_all_at(format!("{command:32}\n").as_bytes(), 0);
+        let _ = self.gate.write_all_at(format!("{command:48}\n").as_bytes(), 0);
     }
 }

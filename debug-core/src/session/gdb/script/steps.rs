@@ -60,7 +60,7 @@ fn attach(session: &Session, only_stacks: bool) -> Vec<Planned> {
     let process = &session.process;
     let mut commands = Vec::new();
     if only_stacks {
-        commands.push("if !$_isvoid($_gdbside_python)\nset auto-solib-add off\nend".into());
+        commands.push("if $_isvoid($_gdbside_python)\nelse\nset auto-solib-add off\nend".into());
     }
     if session.modules.iter().any(|module| module.path == process.executable && module.file.is_none()) {
         commands.push(format!("file /proc/{}/exe", process.pid));
@@ -72,7 +72,7 @@ fn attach(session: &Session, only_stacks: bool) -> Vec<Planned> {
         Some(captured) => captured.load.clone(),
         None => format!("with suppress-cli-notifications on -- attach {}", process.pid),
     });
-    commands.extend(["set $_gdbside_attached = 1".into(), Marker::Attached.command()]);
+    commands.extend(["with language c -- set $_gdbside_attached = 1".into(), Marker::Attached.command()]);
     let attach = Planned { step: Step::Own, commands, only_reads: true };
     vec![attach, Planned { only_reads: true, ..own("if $_isvoid($_gdbside_attached)\nquit\nend") }]
 }
@@ -80,7 +80,8 @@ fn attach(session: &Session, only_stacks: bool) -> Vec<Planned> {
 fn first_stop(session: &Session) -> Vec<Planned> {
     let request = &session.request;
     // If every breakpoint was refused, nothing would ever stop the program.
-    let to_breakpoint = own("if !$_isvoid($bpnum)\ncontinue\nend");
+    // gdb reads expressions in the language of the frame, and Fortran has no `!`.
+    let to_breakpoint = own("if $_isvoid($bpnum)\nelse\ncontinue\nend");
     match request.start {
         Start::Captured { .. } => session
             .captured
@@ -94,7 +95,7 @@ fn first_stop(session: &Session) -> Vec<Planned> {
         Start::Held { run_to: RunTo::FirstStop, .. } if request.breakpoints.is_empty() => vec![own("continue")],
         Start::Held { run_to: RunTo::FirstStop, .. } => vec![to_breakpoint],
         Start::Held { run_to: RunTo::Main, .. } => {
-            let by_name = "with breakpoint pending off -- tbreak -qualified main\nset $_gdbside_main = 1\ncontinue";
+            let by_name = "with breakpoint pending off -- tbreak -qualified main\nwith language c -- set $_gdbside_main = 1\ncontinue";
             // A stripped program has no name for `main`, but hands its address to the C library.
             let is_dynamic =
                 session.modules.iter().filter_map(|module| module.file.as_ref()).any(|file| file.interpreter.is_some());
