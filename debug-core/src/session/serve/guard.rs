@@ -73,6 +73,8 @@ impl Guard {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -92,5 +94,22 @@ mod tests {
         assert_eq!(guard.for_gdb(Item::packet("T11thread:p1.1;")), Item::packet("T11thread:p1.1;"));
         assert!(!guard.passes_to_server(&Item::Byte(INTERRUPT)));
         assert_eq!(guard.for_gdb(Item::packet("T11thread:p1.1;")), Item::packet("T02thread:p1.1;"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn after_the_farewell_nothing_is_inserted(packets in prop::collection::vec("([Zz;,01é]|vCont|T11|OK){0,6}", 0..8)) {
+            let mut guard = Guard::default();
+            for packet in packets.into_iter().map(Item::packet) {
+                prop_assert!(guard.passes_to_server(&packet));
+                prop_assert_eq!(guard.for_gdb(packet.clone()), packet);
+            }
+            for item in guard.farewell() {
+                guard.passes_to_server(&item);
+            }
+            prop_assert!(guard.inserted.is_empty());
+        }
     }
 }

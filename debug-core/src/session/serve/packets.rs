@@ -77,5 +77,12 @@ mod tests {
             let mut splitter = Splitter::default();
             prop_assert_eq!(stream.chunks(size).flat_map(|piece| splitter.feed(piece)).collect::<Vec<_>>(), items);
         }
+
+        #[test]
+        fn a_packet_is_read_after_any_junk(junk in "[$#a\x03é]{0,12}", payload in "[^#$]{0,8}") {
+            // What ends a packet that was begun, wherever it was cut.
+            let stream = [junk.as_bytes(), b"++#00", &Item::packet(&*payload).encode()].concat();
+            prop_assert_eq!(Splitter::default().feed(&stream).pop(), Some(Item::packet(payload)));
+        }
     }
 }
