@@ -116,13 +116,14 @@ def sycl(page: Page, screenshot: str) -> None:
 
 
 def lanes(page: Page, screenshot: str) -> None:
-    """The simulated GPU's first thread is in work-group 3 of 16 work-items."""
+    """In the double's second warp, lanes 4 to 7 are active, and `round` is 32 more than the lane."""
     view = page.frame_locator("iframe.webview").frame_locator("#active-frame")
-    view.get_by_role("button", name="Lane 5: hit the breakpoint").first.click()
-    page.locator(".debug-variables").get_by_text("SIMD lane").click()
-    expect(variable(page, "lane")).to_have_text("5")
-    expect(variable(page, r"\$_workitem_global_id")).to_contain_text("53")
-    expect(view.locator("[aria-pressed=true]")).to_have_text("5")
+    warp = view.locator("section", has_text="sm 124 warp 3")
+    expect(variable(page, "round")).to_have_text("0")
+    expect(warp.get_by_role("button", name="Lane 3: inactive")).to_be_disabled()
+    warp.get_by_role("button", name="Lane 5: active").click()
+    expect(variable(page, "round")).to_have_text("37")
+    expect(warp.locator("[aria-pressed=true]")).to_have_text("5")
     page.screenshot(path=screenshot)
 
     view.locator(".name").first.click()
@@ -131,8 +132,8 @@ def lanes(page: Page, screenshot: str) -> None:
     expect(view.locator(".name").first).to_have_text("suspect")
     page.locator(".pane-header", has_text="SIMD Lanes").hover()
     page.get_by_role("button", name="List GPU Commands").last.click()
-    choose(page, "info devices")
-    expect(page.locator(".repl")).to_contain_text("0000:03:00.0")
+    choose(page, "info cuda devices")
+    expect(page.locator(".repl")).to_contain_text("a double of an H100")
     page.keyboard.press("Shift+F5")
     page.locator(".debug-top-stack-frame-line").first.wait_for(state="detached")
 

@@ -2,6 +2,7 @@
 
 mod breakpoints;
 mod eclipse;
+mod lanes;
 mod lifecycle;
 mod mi;
 mod sources;

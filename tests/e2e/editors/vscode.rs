@@ -10,15 +10,15 @@ use tempfile::TempDir;
 
 use super::python;
 
-/// Sets a new project up for `ide vscode ARGUMENTS`, with a copy of `source`, and plays a scene of `vscode.py` in it.
-pub fn play(scene: &str, arguments: &[&str], (source, line): (String, usize)) -> (Outcome, TempDir) {
+/// Sets a new project up for `ide vscode TARGET`, with a copy of `source`, and plays a scene of `vscode.py` in it.
+pub fn play(scene: &str, target: &str, (source, line): (String, usize), gdbinit: &str) -> (Outcome, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let (project, name) = (folder.path().join("project"), source.rsplit('/').next().unwrap());
     fs::create_dir(&project).unwrap();
     fs::copy(&source, project.join(name)).unwrap();
     let server = cache::environment("code-server").join("bin");
     let path = format!("{}:{}", server.display(), std::env::var("PATH").unwrap());
-    let user = gdbside(&["ide", "vscode", "--editor", "code-server"]).args(arguments);
+    let user = gdbside(&["ide", "vscode", "--editor", "code-server", target]).home_file(".gdbinit", gdbinit);
     let mut user = user.current_dir(&project).env("PATH", path);
     user.run().succeeds().stderr_has("installed the extension");
 
@@ -34,7 +34,7 @@ fn f5_stops_in_a_sycl_kernel_and_shows_its_variables() {
     needs!(docker(), conda("oneapi"), conda("code-server"), program("chromium"));
     let target = start_sycl();
 
-    let (outcome, folder) = play("sycl", &[target.name()], line_of("cli/demo/array-transform.cpp", "out[index] ="));
+    let (outcome, folder) = play("sycl", target.name(), line_of("cli/demo/array-transform.cpp", "out[index] ="), "");
 
     outcome.succeeds();
     let configurations = fs::read_to_string(folder.path().join("project/.vscode/launch.json")).unwrap();
@@ -71,4 +71,20 @@ fn the_users_launch_json_is_added_to_and_a_broken_one_is_left_alone() {
     fs::write(&file, theirs).unwrap();
     command.run().refuses("is left as it is", "correct it");
     assert_eq!(fs::read_to_string(&file).unwrap(), theirs);
+}
+
+#[test]
+fn a_selector_is_written_in_place_of_a_target() {
+    let project = tempfile::tempdir().unwrap();
+    let written = |editor: &str, file: &str| {
+        let command = gdbside(&["ide", editor, "-l", "app=api"]).current_dir(&project);
+        command.env("PATH", "/nonexistent").run().succeeds();
+        fs::read_to_string(project.path().join(file)).unwrap()
+    };
+
+    let configurations: serde_json::Value = serde_json::from_str(&written("vscode", ".vscode/launch.json")).unwrap();
+    let ours = serde_json::json!({"name": "gdbside: -l app=api", "type": "gdbside", "request": "attach", "selector": "app=api"});
+    assert_eq!(configurations["configurations"][0], ours);
+    assert!(written("eclipse", "gdbside-l-app-api.launch").contains(r#" attach --mi --selector=app=api""#));
+    gdbside(&["ide", "eclipse", "api", "-l", "app=api"]).current_dir(&project).run().stderr_has("cannot be used with");
 }
