@@ -26,8 +26,8 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 
 fn first_stop(table: &mut Table) {
     needs!(docker(), conda("oneapi"));
-    let mut row = |case: &str, target: Container, line: (String, usize)| {
-        let mut ours = || {
+    let mut row = |program: &str, target: Container, line: (String, usize)| {
+        let mut over_dap = || {
             let (mut editor, time) = timed(|| {
                 let mut editor = Editor::attached(target.name());
                 editor.break_at(&line, json!({}));
@@ -37,9 +37,19 @@ fn first_stop(table: &mut Table) {
             editor.disconnect();
             time
         };
+        let location = format!("{}:{}", line.0, line.1);
+        let mut over_mi = || {
+            let mut command = gdbside(&["attach", "--mi", target.name()]);
+            let (mut session, time) = timed(|| {
+                let mut session = command.spawn();
+                session.send(format!("-break-insert {location}\n-exec-continue\n")).expect("breakpoint-hit");
+                session
+            });
+            session.finish().succeeds().stdout_has(&format!("line=\"{}\"", line.1));
+            time
+        };
         let mut command_line = || {
-            let (mut command, location) = (gdbside(&["attach", target.name(), "-b"]), format!("{}:{}", line.0, line.1));
-            command.command().arg(location);
+            let mut command = gdbside(&["attach", target.name(), "-b", &location]);
             let (mut session, time) = timed(|| {
                 let mut session = command.spawn();
                 session.expect("hit Breakpoint 1");
@@ -48,12 +58,15 @@ fn first_stop(table: &mut Table) {
             session.finish().succeeds();
             time
         };
-        let [ours, theirs] = medians(RUNS, [&mut ours, &mut command_line]);
-        table.compare(case, ours, ("`attach -b`", theirs), Goal::AtMostTimes(1.3));
+        let [over_dap, over_mi, theirs] = medians(RUNS, [&mut over_dap, &mut over_mi, &mut command_line]);
+        for (interface, time) in [("dap", over_dap), ("--mi", over_mi)] {
+            let case = format!("`{interface}`, to the first stop, {program}");
+            table.compare(&case, time, ("`attach -b`", theirs), Goal::AtMostTimes(1.3));
+        }
     };
     let in_tick = line_of("tests/fixtures/ticker.c", "printf(\"tick");
-    row("`dap`, to the first stop, C", start_ticker(&ticker_image(), &[]), in_tick);
-    row("`dap`, to the first stop, SYCL", start_sycl(), line_of("cli/demo/array-transform.cpp", "out[index] ="));
+    row("C", start_ticker(&ticker_image(), &[]), in_tick);
+    row("SYCL", start_sycl(), line_of("cli/demo/array-transform.cpp", "out[index] ="));
 }
 
 /// gdb on this machine, over MI, with its own copy of the program.
@@ -85,7 +98,7 @@ impl Drop for LocalGdb {
     }
 }
 
-/// Each side steps, and then reads the threads, 20 frames and the locals with their values, as an editor does.
+/// Each side steps, and then reads 20 frames and the locals with their values. The adapter is also asked for the threads.
 fn step(table: &mut Table) {
     needs!(docker());
     let target = Container::start(&shapes_image(), &[], &[]).ready("round 1:");
@@ -105,12 +118,12 @@ fn step(table: &mut Table) {
         };
 
         let mut gdb = LocalGdb::start(&Program::fixture("shapes.cpp"));
+        gdb.ask("-enable-pretty-printing", "^done");
         gdb.ask(&format!("-break-insert shapes.cpp:{}", line.1), "^done");
         gdb.ask("-exec-run", "*stopped");
         let mut theirs = || {
             let (locals, time) = timed(|| {
                 gdb.ask("-exec-next", "*stopped");
-                gdb.ask("-thread-info", "^done");
                 gdb.ask("-stack-list-frames 0 19", "^done");
                 gdb.ask("-stack-list-variables --all-values", "^done")
             });

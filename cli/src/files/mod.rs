@@ -4,7 +4,7 @@ mod debuginfod;
 mod sources;
 mod symbols;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,7 +72,7 @@ impl Files {
     }
 }
 
-async fn send(path: &PathBuf, agent: &Sender<ToAgent>) -> std::io::Result<Answer> {
+async fn send(path: &Path, agent: &Sender<ToAgent>) -> std::io::Result<Answer> {
     let mut file = tokio::fs::File::open(path).await?;
     loop {
         let mut chunk = BytesMut::with_capacity(CHUNK_BYTES);

@@ -85,6 +85,8 @@ pub enum Console {
 
 /// As a whole input to an MI console, this stops the program even while gdb reads no commands.
 pub const MI_INTERRUPT: &[u8] = b"\x03";
+/// In an input to an MI console, the lines after this reach gdb at its next stop, unless others have taken their place.
+pub const MI_AT_STOP: &str = "\n\x05";
 
 /// The client is told at once, since the sidecar dies without warning when the target's PID 1 exits.
 #[derive(Debug, Serialize, Deserialize)]

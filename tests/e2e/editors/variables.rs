@@ -1,7 +1,7 @@
 //! What the debug adapter shows of a stopped program.
 
-use gdbside_tests::dap::{named, summary};
-use gdbside_tests::needs;
+use gdbside_tests::dap::{Editor, named, summary};
+use gdbside_tests::{Relay, gdbside, needs};
 use serde_json::json;
 
 use super::{in_shapes, running_shapes, stopped_in_shapes};
@@ -35,6 +35,71 @@ fn values_open_through_pretty_printers_and_can_be_set() {
 }
 
 #[test]
+fn what_an_editor_asks_first_comes_with_the_stop() {
+    needs!(docker());
+    let (target, relay) = (running_shapes(), Relay::start());
+    let mut editor = Editor::start_with(gdbside(&["dap"]).engine(&relay.engine()));
+    editor.begin("attach", json!({"target": target.name()}));
+    editor.break_at(&in_shapes("int doubled"), json!({}));
+    editor.ask("configurationDone", json!({}));
+    // gdb answers this last.
+    let thread = editor.event("stopped")["threadId"].take();
+    editor.ask("threads", json!({}));
+
+    relay.go_silent();
+    let mut page = |start: u64, levels: u64| {
+        editor.ask("stackTrace", json!({"threadId": thread, "startFrame": start, "levels": levels}))
+    };
+    let (top, rest, all) = (page(0, 1), page(1, 19), page(0, 0));
+    let locals = editor.locals(&top["stackFrames"][0]);
+    relay.mend();
+
+    assert_eq!((top["stackFrames"].as_array().unwrap().len(), top.get("totalFrames")), (1, None));
+    assert_eq!((&rest["stackFrames"][0]["name"], &all["totalFrames"]), (&json!("main"), &json!(2)));
+    assert_eq!(named(&locals, "stock")["value"], "std::map with 2 elements");
+    editor.disconnect();
+}
+
+#[test]
+fn a_change_made_before_the_locals_are_asked_for_is_seen() {
+    needs!(docker());
+    let target = running_shapes();
+    let (mut editor, mut frame) = stopped_in_shapes(&target, "int doubled");
+    editor.evaluate(&frame, "repl", "set print max-depth 1");
+    let changes = [
+        ("setExpression", json!({"expression": "n", "value": "9"})),
+        ("evaluate", json!({"context": "repl", "expression": "set var n = 9"})),
+        ("evaluate", json!({"context": "watch", "expression": "n += 2"})),
+    ];
+    for (request, mut arguments) in changes {
+        frame = editor.run_to("continue", &frame["threadId"], "breakpoint");
+        arguments["frameId"] = frame["id"].clone();
+        editor.ask(request, arguments.clone());
+        assert_eq!(named(&editor.locals(&frame), "n")["value"], "9", "after {arguments}");
+    }
+    assert_eq!(
+        editor.evaluate(&frame, "repl", "output account")["result"],
+        r#"{<Point> = {...}, owner = "Zoë", balance = 250}"#
+    );
+}
+
+#[test]
+fn a_gdbinit_with_other_settings_changes_only_how_values_look() {
+    needs!(docker());
+    let target = running_shapes();
+    let gdbinit = "set non-stop on\nset output-radix 16\ndefine hook-stop\nup-silently\nend\n";
+    let mut editor = Editor::start_with(gdbside(&["dap"]).home_file(".gdbinit", gdbinit));
+    editor.begin("attach", json!({"target": target.name()}));
+    editor.break_at(&in_shapes("int doubled"), json!({}));
+
+    let frame = editor.first_stop("breakpoint");
+
+    let number = named(&editor.locals(&frame), "n");
+    assert_eq!((&number["value"], &number["variablesReference"]), (&json!("0x7"), &json!(0)));
+    assert!(editor.evaluate(&frame, "repl", "show non-stop")["result"].as_str().unwrap().ends_with("off."));
+}
+
+#[test]
 fn a_watch_may_call_a_function_past_its_breakpoint_and_a_hover_may_not() {
     needs!(docker());
     let target = running_shapes();
@@ -65,6 +130,11 @@ fn large_values_and_deep_stacks_come_in_pages() {
         let inner = editor.open(&named(&ranges, "[990000..999999]"));
         assert_eq!(editor.open(&inner[99])[99]["value"], "999999");
     }
+    // A page of these is more than gdb takes as one value.
+    let notes = editor.evaluate(&frame, "watch", "notes");
+    let page = editor.page(&notes, 100, 100);
+    assert!(summary(&editor.open(&named(&page, "[199]"))).starts_with(r#"text="note", '\000'"#));
+
     let squares = editor.evaluate(&frame, "watch", "squares");
     let more = named(&editor.open(&squares), "[more]");
     let rest = editor.open(&more);

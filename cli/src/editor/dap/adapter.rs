@@ -75,11 +75,12 @@ impl Adapter {
         if self.plan.subject == Subject::Bundle {
             self.gdb.chatter = Chatter::Shown;
         }
-        let probes = ["-list-features", "-info-gdb-mi-command cuda-focus-query"];
+        let probes = ["-list-features", "-info-gdb-mi-command cuda-focus-query", "-gdb-show print max-depth"];
         let commands: Vec<String> = probes.iter().chain(SETTINGS).map(|&command| command.into()).collect();
         let mut answers = self.gdb.call_all(&Aim::default(), &commands).await?;
         self.gpu.has_simd_lanes = list(&answers.remove(0)?["features"]).contains(&"simd-lanes".into());
         self.gpu.has_cuda_focus = answers.remove(0)?["command"]["exists"] == "true";
+        self.gdb.print_depth = text(&answers.remove(0)?["value"]).into();
         self.gdb.is_attached = true;
         self.gdb.chatter = Chatter::Shown;
         Ok(())
@@ -117,6 +118,9 @@ impl Adapter {
             }
             "thread-created" | "thread-exited" => self.on_thread_change(&class, &fields),
             "thread-group-exited" if fields["id"] == "i1" => self.on_program_gone(),
+            "cmd-param-changed" if fields["param"] == "print max-depth" => {
+                self.gdb.print_depth = text(&fields["value"]).into()
+            }
             "breakpoint-modified" => self.on_breakpoint_changed(&fields["bkpt"]),
             "breakpoint-deleted" => self.on_breakpoint_deleted(&fields["id"]),
             _ => {}

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::adapter::Adapter;
 use super::configuration::Subject;
-use super::frames::Place;
+use super::frames::{self, Place};
 use super::gdb::{Aim, Chatter, Event, number, text};
 use super::requests::Request;
 
@@ -100,11 +100,23 @@ impl Adapter {
     }
 
     pub async fn resume(&mut self, aim: Aim, command: &str) -> Result<()> {
-        self.gdb.call_at(&aim, command).await?;
+        self.gdb.run(&aim, command, self.first_questions(command)).await?;
         self.execution.last_resumption = (aim, command.into());
         self.execution.state = State::Running;
         self.forget_stop();
         Ok(())
+    }
+
+    /// What an editor will ask at the stop that ends `command`. On a GPU that depends on the lane which it picks.
+    fn first_questions(&self, command: &str) -> Vec<String> {
+        if self.gpu.is_in_use() {
+            return Vec::new();
+        }
+        // A `hook-stop` of the user's may have selected another frame.
+        let frames = ["-stack-select-frame 0".into(), frames::listing(frames::FIRST_PAGE)];
+        let is_step = command.starts_with("-exec-next") || command.starts_with("-exec-step");
+        let threads = (!is_step).then(|| self.question_for_threads());
+        frames.into_iter().chain(self.questions_for_locals()).chain(threads).collect()
     }
 
     /// Call it after a command of the console.
@@ -136,7 +148,7 @@ impl Adapter {
             self.gdb.chatter = Chatter::Hidden;
             match self.execution.state {
                 State::RunningInForeground => self.gdb.wire().interrupt(),
-                _ => self.gdb.tell("-exec-interrupt"),
+                _ => self.gdb.wire().send("-exec-interrupt\n"),
             }
         }
         Ok(json!({}))

@@ -1,5 +1,6 @@
 //! Stacks, a page at a time, and the source file of each frame.
 
+use std::ops::Range;
 use std::path::Path;
 
 use debug_core::source::is_source;
@@ -15,6 +16,13 @@ use super::requests::Request;
 /// For an editor that asks for all of a stack, which may have overflowed.
 const MAX_FRAMES: u64 = 20_000;
 const MAX_SOURCE_LINES: u64 = 200_000;
+/// What VS Code asks for at a stop.
+pub const FIRST_PAGE: Range<u64> = 0..20;
+
+/// gdb lists one frame more, which tells whether these are all. It unwinds no further, so the depth is never counted.
+pub fn listing(levels: Range<u64>) -> String {
+    format!("-stack-list-frames {} {}", levels.start, levels.end)
+}
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -54,20 +62,28 @@ impl Adapter {
         if self.gpu.is_in_use() {
             self.refresh_threads().await?;
         }
-        // One more than is wanted tells whether that is all. gdb unwinds no further, so the depth is never counted.
-        let command = format!("-stack-list-frames {first} {}", first + wanted);
-        let answer = match self.gdb.call_at(&self.aim(Place { thread, level: 0 }), &command).await {
-            Err(problem) if problem.message.contains("Not enough frames") => Value::Null,
-            answer => answer?,
-        };
-        let stack = list(&answer["stack"]);
+        let stack = self.stack(thread, first..first + wanted).await?;
         let frames =
-            (first..first + wanted).zip(stack).map(|(level, frame)| self.frame(Place { thread, level }, frame));
+            (first..first + wanted).zip(&stack).map(|(level, frame)| self.frame(Place { thread, level }, frame));
         let mut body = json!({"stackFrames": frames.collect::<Vec<_>>()});
         if (1..=wanted).contains(&(stack.len() as u64)) {
             body["totalFrames"] = (first + stack.len() as u64).into();
         }
         Ok(body)
+    }
+
+    /// The frames of `levels`, and at least the next if there is one.
+    async fn stack(&mut self, thread: u64, levels: Range<u64>) -> Result<Vec<Value>> {
+        if let Some([Ok(answer)]) = self.gdb.previewed(thread, &[listing(FIRST_PAGE)]).await.as_deref() {
+            let stack = list(&answer["stack"]);
+            if levels.end.min(stack.len() as u64) <= FIRST_PAGE.end {
+                return Ok(stack.iter().skip(levels.start as usize).cloned().collect());
+            }
+        }
+        match self.gdb.read_all(&self.aim(Place { thread, level: 0 }), &[listing(levels)]).await?.remove(0) {
+            Err(problem) if problem.message.contains("Not enough frames") => Ok(Vec::new()),
+            answer => Ok(list(&answer?["stack"]).into()),
+        }
     }
 
     fn frame(&mut self, place: Place, frame: &Value) -> Value {

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use debug_core::mi::{Record, quote};
-use debug_core::protocol::Ending;
+use debug_core::protocol::{Ending, MI_AT_STOP};
 use debug_core::{Problem, Result};
 use serde_json::Value;
 
 use super::editor::Editor;
+use super::preview::{self, Lookup, Preview};
 use crate::session::wire::{Heard, ToolEnd};
 
 /// How long a function that an expression calls may run. It is then stopped, and gdb unwinds it.
@@ -26,7 +27,9 @@ impl Event {
     fn of(record: Record) -> Option<Self> {
         match record {
             Record::Event { class, fields } => Some(Self { class, fields }),
-            Record::Result { token: Some(_), class, fields } if class == "error" => Some(Self { class, fields }),
+            Record::Result { token: Some(..preview::FIRST_TOKEN), class, fields } if class == "error" => {
+                Some(Self { class, fields })
+            }
             _ => None,
         }
     }
@@ -54,6 +57,9 @@ pub struct Gdb {
     editor: Editor,
     last_token: u64,
     backlog: VecDeque<Event>,
+    preview: Preview,
+    /// The user's `print max-depth`.
+    pub print_depth: String,
     /// The console's text so far, during a command whose answer it is.
     captured: Option<String>,
     /// The start of a character whose rest is still to come.
@@ -72,6 +78,8 @@ impl Gdb {
             editor,
             last_token: 0,
             backlog: VecDeque::new(),
+            preview: Preview::default(),
+            print_depth: String::new(),
             captured: None,
             partial_output: Vec::new(),
             chatter: Chatter::Hidden,
@@ -86,7 +94,8 @@ impl Gdb {
     }
 
     /// Sends a command whose answer does not matter.
-    pub fn tell(&self, command: &str) {
+    pub fn tell(&mut self, command: &str) {
+        self.preview.void();
         self.wire.send(format!("{command}\n"));
     }
 
@@ -99,7 +108,7 @@ impl Gdb {
     }
 
     pub async fn value_of(&mut self, aim: &Aim, expression: &str) -> Result<String> {
-        let answer = self.call_at(aim, &format!("-data-evaluate-expression {}", quote(expression))).await?;
+        let answer = self.call_at(aim, &evaluation(expression)).await?;
         Ok(text(&answer["value"]).into())
     }
 
@@ -116,6 +125,46 @@ impl Gdb {
 
     /// Sends them all at once, so that they cost one round trip.
     pub async fn call_all(&mut self, aim: &Aim, commands: &[String]) -> Result<Vec<Result<Value>>> {
+        if !commands.is_empty() {
+            self.preview.void();
+        }
+        self.read_all(aim, commands).await
+    }
+
+    /// The same, for commands that change nothing.
+    pub async fn read_all(&mut self, aim: &Aim, commands: &[String]) -> Result<Vec<Result<Value>>> {
+        self.exchange(aim, commands, "\n").await
+    }
+
+    /// Runs the program with `command`, and has gdb answer `at_stop` as soon as it stops.
+    pub async fn run(&mut self, aim: &Aim, command: &str, at_stop: Vec<String>) -> Result<()> {
+        let ending = format!("{MI_AT_STOP}{}", self.preview.begin(at_stop));
+        let answer = self.exchange(aim, &[command.into()], &ending).await.and_then(|mut answers| answers.remove(0));
+        answer.map(drop).inspect_err(|_| self.preview.void())
+    }
+
+    /// What gdb has answered at this stop in the innermost frame of `thread`, if `run` asked that and it still holds.
+    pub async fn previewed(&mut self, thread: u64, commands: &[String]) -> Option<Vec<Result<Value>>> {
+        loop {
+            match self.preview.look_up(thread, commands) {
+                Lookup::Absent => return None,
+                Lookup::Found(answers) => return Some(answers),
+                Lookup::OnItsWay => match tokio::time::timeout(CALL_PATIENCE, self.next_record()).await {
+                    Ok(record) => Event::of(record?).into_iter().for_each(|event| self.put_off(event)),
+                    Err(_) => self.preview.void(),
+                },
+            }
+        }
+    }
+
+    /// `commands`, between two that make them print `{...}` for the parts of a value.
+    pub fn shallow(&self, commands: impl IntoIterator<Item = String>) -> Vec<String> {
+        let [before, after] = ["0", &self.print_depth].map(|depth| format!("-gdb-set print max-depth {depth}"));
+        [before].into_iter().chain(commands).chain([after]).collect()
+    }
+
+    /// `ending` follows the last command.
+    async fn exchange(&mut self, aim: &Aim, commands: &[String], ending: &str) -> Result<Vec<Result<Value>>> {
         if commands.is_empty() {
             return Ok(Vec::new());
         }
@@ -126,7 +175,7 @@ impl Gdb {
         let tokens = self.last_token + 1..=self.last_token + (aim.setup.len() + commands.len()) as u64;
         self.last_token = *tokens.end();
         let lines = tokens.clone().zip(aim.setup.iter().cloned().chain(aimed));
-        self.wire.send(lines.map(|(token, line)| format!("{token}{line}\n")).collect::<String>());
+        self.wire.send(lines.map(|(token, line)| format!("{token}{line}")).collect::<Vec<_>>().join("\n") + ending);
 
         let mut answers = Vec::new();
         for token in tokens {
@@ -148,7 +197,7 @@ impl Gdb {
             match record.ok_or_else(|| Problem::new("the session has ended"))? {
                 Record::Result { token, class, fields } if token == Some(wanted) => {
                     self.has_resumed = class == "running";
-                    return Ok(if class == "error" { Err(Problem::new(text(&fields["msg"]))) } else { Ok(fields) });
+                    return Ok(outcome(&class, fields));
                 }
                 record => Event::of(record).into_iter().for_each(|event| self.put_off(event)),
             }
@@ -178,7 +227,10 @@ impl Gdb {
             match self.wire.hear().await? {
                 Heard::Line(line) => match Record::parse(&line) {
                     Some(Record::Stream { kind, text }) => self.on_text(kind, &text),
-                    Some(record) => return Some(record),
+                    Some(record) => {
+                        self.preview.hear(&record);
+                        return Some(record);
+                    }
                     None if line.starts_with(b"(gdb)") => {}
                     // From a child of gdb, such as `shell`.
                     None => self.on_text('~', &String::from_utf8_lossy(&line)),
@@ -208,6 +260,14 @@ impl Gdb {
             _ => self.editor.output("console", text),
         }
     }
+}
+
+pub fn evaluation(expression: &str) -> String {
+    format!("-data-evaluate-expression {}", quote(expression))
+}
+
+pub fn outcome(class: &str, fields: Value) -> Result<Value> {
+    if class == "error" { Err(Problem::new(text(&fields["msg"]))) } else { Ok(fields) }
 }
 
 /// Empty for a field that is missing.

@@ -13,6 +13,7 @@ mod gdb;
 mod gpu;
 mod handles;
 mod memory;
+mod preview;
 mod requests;
 mod threads;
 mod variables;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::adapter::Adapter;
 use super::execution::MAIN_THREAD;
-use super::gdb::{list, number, text};
+use super::gdb::{Aim, list, number, text};
 
 #[derive(Default)]
 pub struct Threads {
@@ -45,14 +45,21 @@ impl Adapter {
         }
     }
 
+    pub fn question_for_threads(&self) -> String {
+        if self.gpu.has_simd_lanes { "-thread-info --stopped --qid" } else { "-thread-info" }.into()
+    }
+
     pub async fn refresh_threads(&mut self) -> Result<()> {
         if self.execution.is_running() || (self.threads.is_fresh && self.gpu.threads.is_some()) {
             return Ok(());
         }
         let mut gpu_threads = Vec::new();
         if !self.threads.is_fresh || self.gpu.has_inferior {
-            let command = if self.gpu.has_simd_lanes { "-thread-info --stopped --qid" } else { "-thread-info" };
-            let answer = self.gdb.call(command).await?;
+            let command = [self.question_for_threads()];
+            let answer = match self.gdb.previewed(self.execution.stopped_thread(), &command).await {
+                Some(mut answers) => answers.remove(0)?,
+                None => self.gdb.read_all(&Aim::default(), &command).await?.remove(0)?,
+            };
             self.threads.host.clear();
             for thread in list(&answer["threads"]) {
                 match (super::gpu::intel::read_thread(thread), number(&thread["id"])) {

@@ -1,18 +1,15 @@
 //! The debugger's streams: a terminal or pipes for the user, and a terminal for the agent's own interpreter.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::mpsc::Sender;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 
 use crate::agent::Client;
-use crate::protocol::{Channel, Console, Input, MI_INTERRUPT, WindowSize};
-use crate::session::Session;
-use crate::session::supervisor::Happening;
+use crate::protocol::{Channel, Console, WindowSize};
 
 /// The agent's ends.
 pub struct Streams {
@@ -64,30 +61,6 @@ fn terminal(size: Option<WindowSize>) -> io::Result<(File, OwnedFd)> {
 
 fn winsize(size: WindowSize) -> Winsize {
     Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 }
-}
-
-/// Passes on what the user types, until that ends.
-pub fn forward_input(session: &Session, mut input: File, happenings: Sender<Happening>) {
-    while let Some(Input::Data(bytes)) = session.client.next_input() {
-        if matches!(session.request.console, Console::Mi(_)) && bytes == MI_INTERRUPT {
-            let _ = happenings.send(Happening::Interrupt);
-        } else if let Some(token) = bare_detach(&bytes).filter(|_| session.debugs_cuda()) {
-            // MI's own command would skip the hook that makes cuda-gdb's detach safe.
-            let _ = writeln!(input, "{token}-interpreter-exec console detach");
-        } else {
-            let _ = input.write_all(&bytes);
-        }
-    }
-    // The debugger's `keyboard` keeps the console open, so gdb would not see the end.
-    if session.debugs_cuda() && !session.client.is_finishing() {
-        let _ = input.write_all(b"quit\n");
-    }
-}
-
-/// The token of a line that is MI's `-target-detach`.
-fn bare_detach(line: &[u8]) -> Option<&str> {
-    let (token, rest) = str::from_utf8(line).ok()?.split_once("-target-detach")?;
-    (token.bytes().all(|byte| byte.is_ascii_digit()) && rest.lines().count() == 1).then_some(token)
 }
 
 pub fn forward_sizes(client: &Client, terminal: &File) {

@@ -2,6 +2,7 @@
 
 mod breakpoint;
 mod console;
+mod input;
 mod near_matches;
 mod observer;
 mod relay;

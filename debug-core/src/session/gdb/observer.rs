@@ -21,6 +21,7 @@ const MAX_LINE_BYTES: usize = 4 << 20;
 pub struct Observer {
     session: Arc<Session>,
     happenings: Sender<Happening>,
+    stops: Sender<()>,
     line: Vec<u8>,
     steps: Vec<Step>,
     /// The step that has begun and not ended. It has failed if another begins.
@@ -32,9 +33,19 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(session: Arc<Session>, steps: Vec<Step>, happenings: Sender<Happening>) -> Self {
+    pub fn new(session: Arc<Session>, steps: Vec<Step>, happenings: Sender<Happening>, stops: Sender<()>) -> Self {
         let (line, origins) = Default::default();
-        Self { session, happenings, line, steps, current: None, origins, is_quitting: false, is_releasing: false }
+        Self {
+            session,
+            happenings,
+            stops,
+            line,
+            steps,
+            current: None,
+            origins,
+            is_quitting: false,
+            is_releasing: false,
+        }
     }
 
     pub fn read(&mut self, bytes: &[u8]) {
@@ -58,6 +69,9 @@ impl Observer {
         match class {
             "running" | "stopped" => {
                 let is_running = class == "running";
+                if !is_running {
+                    let _ = self.stops.send(());
+                }
                 let ending = ending(fields);
                 // A program that has ended is not paused.
                 let _ = self.happenings.send(Happening::Running(is_running || ending.is_some()));

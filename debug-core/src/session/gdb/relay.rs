@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use bytes::Bytes;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::console::{self, Streams};
+use super::input;
 use super::observer::Observer;
 use super::script::Step;
 use super::written::WrittenFiles;
@@ -45,11 +46,12 @@ impl Relay {
         happenings: Sender<Happening>,
     ) -> Arc<Self> {
         let Streams { input, outputs, records, .. } = streams;
+        let (stopped, stops) = mpsc::channel();
         let relay = Arc::new(Self {
             session: session.clone(),
             outputs,
             records,
-            observer: Observer::new(session.clone(), steps, happenings.clone()).into(),
+            observer: Observer::new(session.clone(), steps, happenings.clone(), stopped).into(),
             written: Mutex::default(),
             may_have_written: false.into(),
             has_unflushed: false.into(),
@@ -57,7 +59,7 @@ impl Relay {
             may_resume: true.into(),
         });
         let typed_to = session.clone();
-        std::thread::spawn(move || console::forward_input(&typed_to, input, happenings));
+        std::thread::spawn(move || input::forward(&typed_to, input, stops, &happenings));
         if matches!(session.request.console, Console::Terminal { .. }) {
             let relay = relay.clone();
             std::thread::spawn(move || console::forward_sizes(&relay.session.client, &relay.outputs[0].1));

@@ -58,7 +58,7 @@ impl Rules {
         let skipped = match written.strip_prefix('>').filter(|rest| !rest.starts_with('=')) {
             _ if written.is_empty() => Some(0),
             Some(digits) => count(digits),
-            None => count(written.trim_start_matches(">=")).map(|first| first.saturating_sub(1)),
+            None => count(written.strip_prefix(">=").unwrap_or(written)).map(|first| first.saturating_sub(1)),
         };
         skipped
             .ok_or_else(|| Problem::new(format!("the hit count `{written}` is not of the form `5`, `>= 5` or `> 5`")))
@@ -107,10 +107,11 @@ impl Adapter {
         let kept: Vec<Option<u64>> = wanted.iter().map(&mut keep).collect();
         let is_held = (!unwanted.is_empty() || kept.contains(&None)) && self.hold().await?;
 
+        let deletions: Vec<_> = unwanted.iter().map(|(number, _)| format!("-break-delete {number}")).collect();
         for (number, _) in unwanted {
             self.breakpoints.all.remove(&number);
-            let _ = self.gdb.call(&format!("-break-delete {number}")).await;
         }
+        self.gdb.call_all(&Aim::default(), &deletions).await?;
         let mut shown = Vec::new();
         for (wanted, kept) in wanted.into_iter().zip(kept) {
             let number = match kept {
@@ -230,6 +231,9 @@ fn locations(described: &Value) -> &[Value] {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -237,5 +241,20 @@ mod tests {
         let skipped = |text: &str| Rules { hit_condition: Some(text.into()), ..Rules::default() }.skipped_hits().ok();
         assert_eq!(["", "0", "5", ">= 5", " >5"].map(skipped), [0, 0, 4, 4, 5].map(Some));
         assert_eq!(["%2", "< 5", "-1", ">"].map(skipped), [None; 4]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_hit_count_is_its_number_or_is_refused(sign in "[>=<% é]{0,4}", count in 1..=u32::MAX) {
+            let rules = Rules { hit_condition: Some(format!("{sign}{count}")), ..Rules::default() };
+            let expected = match sign.trim() {
+                ">" => Some(count),
+                "" | ">=" => Some(count - 1),
+                _ => None,
+            };
+            prop_assert_eq!(rules.skipped_hits().ok(), expected);
+        }
     }
 }

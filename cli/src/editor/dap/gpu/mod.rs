@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::adapter::Adapter;
 use super::execution::MAIN_THREAD;
 use super::frames::Place;
-use super::gdb::{Aim, number, text};
+use super::gdb::{Aim, evaluation, number, text};
 
 #[derive(Debug, PartialEq)]
 pub struct GpuThread {
@@ -174,7 +174,7 @@ impl Adapter {
         let lane = self.gpu.lane(thread).map_or("none".into(), |lane| lane.to_string());
         let mut variables = vec![shown("lane", &lane), shown("active", &thread.lanes_in_words(None))];
         let names = if self.gpu.has_cuda_focus { cuda::COORDINATES } else { intel::COORDINATES };
-        let commands: Vec<_> = names.iter().map(|name| format!("-data-evaluate-expression {name}")).collect();
+        let commands: Vec<_> = names.iter().map(|name| evaluation(name)).collect();
         for (name, answer) in names.iter().zip(self.gdb.call_all(&self.aim(place), &commands).await?) {
             variables.extend(answer.ok().map(|answer| shown(name, text(&answer["value"]))));
         }

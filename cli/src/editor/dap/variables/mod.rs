@@ -1,6 +1,7 @@
-//! Scopes and their variables. A plain value costs nothing more than its frame's list; only one that has parts gets
-//! one of gdb's variable objects, which is deleted at the next stop.
+//! Scopes and their variables. A local gets one of gdb's variable objects only when it is opened, and each of those is
+//! deleted at the next stop.
 
+mod locals;
 mod objects;
 mod parts;
 
@@ -62,8 +63,8 @@ impl Adapter {
     pub fn delete_variable_objects(&mut self) {
         let roots = &mut self.variables.roots;
         if !roots.is_empty() {
-            let deletions: Vec<_> = roots.drain(..).map(|root| format!("-var-delete {}", quote(&root))).collect();
-            self.gdb.tell(&deletions.join("\n"));
+            let deletions: String = roots.drain(..).map(|root| format!("-var-delete {}\n", quote(&root))).collect();
+            self.gdb.wire().send(deletions);
         }
     }
 
@@ -101,25 +102,6 @@ impl Adapter {
             variables.push(self.show(subject).await);
         }
         Ok(json!({"variables": variables}))
-    }
-
-    async fn locals(&mut self, place: Place) -> Result<Vec<Subject>> {
-        let answer = self.gdb.call_at(&self.aim(place), "-stack-list-variables --simple-values").await?;
-        let mut locals: Vec<Subject> = Vec::new();
-        for local in list(&answer["variables"]) {
-            let name = text(&local["name"]);
-            // The innermost of a name comes first, and is the only one that an expression can reach.
-            let is_hidden = locals.iter().any(|other| other.name == name);
-            let (name, expression) =
-                if is_hidden { (format!("{name} (outer)"), None) } else { (name.into(), Some(name)) };
-            let described = json!({"value": local["value"], "type": local["type"]});
-            locals.push(Subject { name, expression: expression.map(Into::into), place, described, opens: None });
-        }
-        let is_top = place.level == 0 && place.thread == self.execution.stopped_thread();
-        let returned = self.variables.returned.clone().filter(|_| is_top);
-        locals.splice(..0, returned.map(|history| Subject::of("(returned)".into(), history, place)));
-        self.examine(place, &mut locals).await?;
-        Ok(locals)
     }
 
     async fn registers(&mut self, place: Place) -> Result<Vec<Subject>> {

@@ -9,17 +9,19 @@ use serde_json::{Value, json};
 use super::Node;
 use crate::editor::dap::adapter::Adapter;
 use crate::editor::dap::frames::Place;
-use crate::editor::dap::gdb::{number, text};
+use crate::editor::dap::gdb::{evaluation, number, text};
 
 /// How many parts are listed at a time. It is what VS Code asks for.
 pub const PAGE: u64 = 100;
+/// What gdb prints for parts that it leaves out.
+pub const PARTS: &str = "{...}";
 
 /// A value on its way to the editor.
 pub struct Subject {
     pub name: String,
     pub expression: Option<String>,
     pub place: Place,
-    /// As gdb describes a variable object, or just its `value` and `type`.
+    /// As gdb describes a variable object, with no `name` if there is none. A `text` is shown in place of the `value`.
     pub described: Value,
     /// Set for what is no value, but leads to more parts of one.
     pub opens: Option<Object>,
@@ -39,6 +41,8 @@ pub struct Object {
 
 #[derive(Clone)]
 pub enum Shape {
+    /// It has no variable object yet, which will tell its shape.
+    Unopened { expression: String },
     /// Its parts are listed by gdb, from the one with this index on.
     Listed { object: String, expression: Option<String>, from: u64, is_printed: bool, is_map: bool },
     /// Each is reached as `array[index]`. Asked for a page, gdb would first make an object of every element.
@@ -54,45 +58,58 @@ pub fn address_in(pointer: &str) -> Option<&str> {
 impl Adapter {
     /// Evaluates `expression`, and describes it as a variable.
     pub async fn variable_for(&mut self, place: Place, expression: &str) -> Result<Value> {
-        let described = self.gdb.call_at(&self.aim(place), &creation(expression)).await?;
+        let (aim, create) = (self.aim(place), creation("-", expression));
+        // Reading a name twice does no harm, and saves the round trip of `summarise`.
+        let (mut described, printed) =
+            if expression.chars().all(|letter| letter.is_alphanumeric() || "_.:".contains(letter)) {
+                let commands = [vec![create], self.gdb.shallow([evaluation(expression)])].concat();
+                let mut answers = self.gdb.read_all(&aim, &commands).await?;
+                (answers.remove(0)?, answers.remove(1).unwrap_or_default())
+            } else {
+                (self.gdb.call_at(&aim, &create).await?, Value::Null)
+            };
         self.variables.roots.push(text(&described["name"]).into());
+        match printed["value"].as_str() {
+            Some(printed) if has_hidden_summary(&described) => described["value"] = summary(printed).into(),
+            Some(printed) if has_hidden_text(&described) => described["text"] = printed.into(),
+            _ => {}
+        }
         let mut subject = [Subject { described, ..Subject::of(expression.into(), expression.into(), place) }];
         self.summarise(&mut subject).await?;
         Ok(self.show(&subject[0]).await)
     }
 
-    /// Of a value whose printer yields parts gdb shows only `{...}`, so it is read through another for a moment.
+    /// Reads what a variable object does not show: the text in an array, and the line of a printer that yields parts.
     pub(super) async fn summarise(&mut self, subjects: &mut [Subject]) -> Result<()> {
         let Some(aim) = subjects.first().map(|subject| self.aim(subject.place)) else { return Ok(()) };
-        let described = subjects.iter_mut().map(|subject| &mut subject.described);
-        let printed: Vec<_> = described.filter(|value| value["dynamic"] == "1" && value["value"] == "{...}").collect();
-        let commands = printed.iter().map(|described| quote(text(&described["name"]))).flat_map(|object| {
-            let through = |visualizer| format!("-var-set-visualizer {object} {visualizer}");
-            [
-                through("_GdbsideSummary"),
-                format!("-var-evaluate-expression {object}"),
-                through("gdb.default_visualizer"),
-            ]
-        });
-        let answers = self.gdb.call_all(&aim, &commands.collect::<Vec<_>>()).await?;
-        for (described, answer) in printed.into_iter().zip(answers.into_iter().skip(1).step_by(3)) {
-            described["value"] = answer.unwrap_or_default()["value"].take();
+        let (mut commands, mut wanted) = (Vec::new(), Vec::new());
+        for Subject { described, expression, .. } in subjects {
+            if has_hidden_summary(described) {
+                let object = quote(text(&described["name"]));
+                let through = |visualizer| format!("-var-set-visualizer {object} {visualizer}");
+                commands.extend([through("_GdbsideSummary"), format!("-var-evaluate-expression {object}")]);
+                wanted.push((commands.len() - 1, &mut described["value"]));
+                commands.push(through("gdb.default_visualizer"));
+            } else if let Some(expression) = expression.as_deref().filter(|_| has_hidden_text(described)) {
+                wanted.push((commands.len(), &mut described["text"]));
+                commands.push(evaluation(expression));
+            }
+        }
+        let answers = self.gdb.call_all(&aim, &commands).await?;
+        for (index, field) in wanted {
+            if let Ok(answer) = &answers[index] {
+                *field = answer["value"].clone();
+            }
         }
         Ok(())
     }
 
-    /// Makes a variable object for each that may have parts.
+    /// Makes a variable object for each that has no value yet.
     pub(super) async fn examine(&mut self, place: Place, subjects: &mut [Subject]) -> Result<()> {
-        let may_have_parts = |subject: &&mut Subject| {
-            subject.expression.is_some()
-                && subject.described["value"]
-                    .as_str()
-                    .is_none_or(|value| value.starts_with('@') || address_in(value).is_some())
-        };
-        let subjects: Vec<&mut Subject> = subjects.iter_mut().filter(may_have_parts).collect();
-        let commands: Vec<_> =
-            subjects.iter().flat_map(|subject| subject.expression.as_deref()).map(creation).collect();
-        for (subject, answer) in subjects.into_iter().zip(self.gdb.call_all(&self.aim(place), &commands).await?) {
+        let unread = subjects.iter_mut().filter(|subject| subject.described["value"].is_null());
+        let (commands, unread): (Vec<_>, Vec<_>) =
+            unread.filter_map(|subject| Some((creation("-", subject.expression.as_deref()?), subject))).unzip();
+        for (subject, answer) in unread.into_iter().zip(self.gdb.call_all(&self.aim(place), &commands).await?) {
             self.variables.roots.extend(answer.iter().map(|described| text(&described["name"]).into()));
             subject.described = answer.unwrap_or_else(|problem| json!({"value": format!("<{problem}>")}));
         }
@@ -101,7 +118,7 @@ impl Adapter {
 
     pub(super) async fn show(&mut self, subject: &Subject) -> Value {
         let (described, place) = (&subject.described, subject.place);
-        let value = described["value"].as_str().unwrap_or("{...}");
+        let value = described["text"].as_str().or(described["value"].as_str()).unwrap_or(PARTS);
         let mut shown = json!({"name": subject.name, "value": value, "variablesReference": 0});
         let optional = [
             ("type", described["type"].as_str()),
@@ -110,12 +127,6 @@ impl Adapter {
         ];
         for (key, value) in optional.into_iter().filter_map(|(key, value)| Some((key, value?))) {
             shown[key] = value.into();
-        }
-        let is_text = text(&described["type"]).trim_start_matches("const ").starts_with("char [");
-        if let Some(expression) = subject.expression.as_deref().filter(|_| is_text)
-            && let Ok(string) = self.gdb.value_of(&self.aim(place), expression).await
-        {
-            shown["value"] = string.into();
         }
         let object = match &subject.opens {
             Some(object) => Some(object.clone()),
@@ -130,23 +141,29 @@ impl Adapter {
         shown
     }
 
-    async fn shape(&mut self, subject: &Subject) -> Option<Shape> {
+    pub(super) async fn shape(&mut self, subject: &Subject) -> Option<Shape> {
         let described = &subject.described;
         let (value, count) = (text(&described["value"]), number(&described["numchild"])?);
+        let kind = text(&described["type"]).trim_start_matches("const ");
         if let Some(expression) = subject.expression.as_deref().map(super::parts::operand) {
             // Fortran's types end in their bounds, and its arrays are not indexed in this way.
-            if count > PAGE && value == format!("[{count}]") && !text(&described["type"]).ends_with(')') {
+            if count > PAGE && value == format!("[{count}]") && !kind.ends_with(')') {
                 return Some(Shape::Indexed { array: expression, indices: 0..count });
             }
-            // A printer can only be walked from its start, but libstdc++'s vector is an array.
+            // A printer can only be walked from its start, but libstdc++'s vector is an array. libc++'s is
+            // in another namespace, which a typedef may hide.
             let length =
                 value.strip_prefix("std::vector of length ").and_then(|rest| rest.split(',').next()?.parse().ok());
             let array = format!("{expression}._M_impl._M_start");
             if let Some(length) = length.filter(|&length| length > PAGE)
-                && self.gdb.value_of(&self.aim(subject.place), &array).await.is_ok()
+                && (kind.starts_with("std::vector<")
+                    || self.gdb.value_of(&self.aim(subject.place), &array).await.is_ok())
             {
                 return Some(Shape::Indexed { array, indices: 0..length });
             }
+        }
+        if described["name"].is_null() {
+            return subject.expression.clone().filter(|_| count > 0).map(|expression| Shape::Unopened { expression });
         }
         let (is_printed, hint) = (described["dynamic"] == "1", text(&described["displayhint"]));
         // Of a part, gdb does not say whether its printer yields any more.
@@ -161,8 +178,23 @@ impl Adapter {
     }
 }
 
-fn creation(expression: &str) -> String {
-    format!("-var-create - * {}", quote(expression))
+/// With the name `-`, gdb picks one.
+pub fn creation(name: &str, expression: &str) -> String {
+    format!("-var-create {name} * {}", quote(expression))
+}
+
+/// A printer's own line, from a value whose parts gdb has left out.
+pub fn summary(printed: &str) -> &str {
+    printed.strip_suffix(" = {...}").unwrap_or(printed)
+}
+
+fn has_hidden_summary(described: &Value) -> bool {
+    described["dynamic"] == "1" && described["value"] == PARTS
+}
+
+/// gdb describes an array of characters by its length.
+fn has_hidden_text(described: &Value) -> bool {
+    described["text"].is_null() && text(&described["type"]).trim_start_matches("const ").starts_with("char [")
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use debug_core::Result;
 use debug_core::mi::quote;
 use serde_json::{Value, json};
 
-use super::objects::{Object, PAGE, Shape, Subject};
+use super::objects::{Object, PAGE, PARTS, Shape, Subject, creation};
 use crate::editor::dap::adapter::Adapter;
 use crate::editor::dap::frames::Place;
 use crate::editor::dap::gdb::{list, text};
@@ -20,6 +20,12 @@ impl Adapter {
         let (start, count) = (request.get::<u64>("start")?.unwrap_or_default(), request.get::<u64>("count")?);
         let count = count.filter(|&count| count > 0).unwrap_or(u64::MAX);
         match &object.shape {
+            Shape::Unopened { expression } => {
+                let mut whole = [Subject::of(String::new(), expression.clone(), object.place)];
+                self.examine(object.place, &mut whole).await?;
+                let Some(shape) = self.shape(&whole[0]).await else { return Ok(Vec::new()) };
+                Box::pin(self.parts(&Object { place: object.place, shape }, request)).await
+            }
             Shape::Indexed { .. } if request.get::<String>("filter")?.is_some_and(|only| only == "named") => {
                 Ok(Vec::new())
             }
@@ -35,7 +41,7 @@ impl Adapter {
     }
 
     async fn elements(&mut self, place: Place, array: &str, indices: Range<u64>) -> Result<Vec<Subject>> {
-        let length = indices.end - indices.start;
+        let length @ 1.. = indices.end - indices.start else { return Ok(Vec::new()) };
         if length > MAX_ELEMENTS {
             let step = PAGE.pow((length - 1).ilog(PAGE));
             let range = |first: u64| {
@@ -46,9 +52,24 @@ impl Adapter {
             return Ok(indices.clone().step_by(step as usize).map(range).collect());
         }
         let element = |index| Subject::of(format!("[{index}]"), format!("{array}[{index}]"), place);
-        let mut elements: Vec<Subject> = indices.map(element).collect();
+        let mut elements: Vec<Subject> = indices.clone().map(element).collect();
+        let slice = self.slice(place, &format!("{array}[{}]@{length}", indices.start)).await?;
+        for (element, described) in elements.iter_mut().zip(list(&slice["children"])) {
+            if described["value"] != "" {
+                element.described = described.clone();
+            }
+        }
+        // gdb makes no slice that is larger than `max-value-size`, or that is not in memory.
         self.examine(place, &mut elements).await?;
         Ok(elements)
+    }
+
+    /// Lists the elements of `expression`, or nothing if that fails.
+    async fn slice(&mut self, place: Place, expression: &str) -> Result<Value> {
+        let name = format!("slice{}", self.variables.roots.len());
+        let commands = [creation(&name, expression), listing(&name, 0..MAX_ELEMENTS)];
+        self.variables.roots.push(name);
+        Ok(self.gdb.call_all(&self.aim(place), &commands).await?.remove(1).unwrap_or_default())
     }
 
     async fn listed(&mut self, parent: &Object) -> Result<Vec<Subject>> {
@@ -59,14 +80,17 @@ impl Adapter {
         // A map yields its keys and values in turn.
         let to = from + if *is_printed { PAGE * (1 + u64::from(*is_map)) } else { MAX_ELEMENTS };
         // Without a range, an update would walk all that the printer yields.
-        self.gdb.tell(&format!("-var-set-update-range {} 0 {to}", quote(object)));
-        let answer = self.children(place, object, *from..to).await?;
+        let commands = [format!("-var-set-update-range {} 0 {to}", quote(object)), listing(object, *from..to)];
+        let answer = self.gdb.call_all(&self.aim(place), &commands).await?.remove(1)?;
+        // `public` and its kin are parts of their own, to gdb.
+        let is_section = |child: &&Value| !is_printed && child.get("type").is_none();
+        let sections = list(&answer["children"]).iter().filter(is_section);
+        let commands: Vec<_> = sections.map(|section| listing(text(&section["name"]), 0..MAX_ELEMENTS)).collect();
+        let mut sections = self.gdb.call_all(&self.aim(place), &commands).await?;
         let mut children = Vec::new();
         for child in list(&answer["children"]) {
-            if !is_printed && child.get("type").is_none() {
-                // `public` and its kin are parts of their own, to gdb.
-                let section = self.children(place, text(&child["name"]), 0..MAX_ELEMENTS).await?;
-                children.extend_from_slice(list(&section["children"]));
+            if is_section(&child) {
+                children.extend_from_slice(list(&sections.remove(0)?["children"]));
             } else {
                 children.push(child.clone());
             }
@@ -75,7 +99,7 @@ impl Adapter {
             let expression = expression.as_deref().map(|parent| expression_of(parent, child));
             Subject { name, expression, place, described: child.clone(), opens: None }
         };
-        let is_plain = |key: &Value| !text(&key["value"]).ends_with("{...}");
+        let is_plain = |key: &Value| !text(&key["value"]).ends_with(PARTS);
         let mut parts: Vec<Subject> = if *is_map && children.iter().step_by(2).all(is_plain) {
             children.chunks_exact(2).map(|pair| part(format!("[{}]", text(&pair[0]["value"])), &pair[1])).collect()
         } else {
@@ -90,11 +114,10 @@ impl Adapter {
         }
         Ok(parts)
     }
+}
 
-    async fn children(&mut self, place: Place, object: &str, range: Range<u64>) -> Result<Value> {
-        let command = format!("-var-list-children --all-values {} {} {}", quote(object), range.start, range.end);
-        self.gdb.call_at(&self.aim(place), &command).await
-    }
+fn listing(object: &str, range: Range<u64>) -> String {
+    format!("-var-list-children --all-values {} {} {}", quote(object), range.start, range.end)
 }
 
 fn leading_to(name: String, object: Object) -> Subject {
