@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -84,8 +85,9 @@ impl Editor {
     #[track_caller]
     fn response_to(&mut self, command: &str, arguments: Value) -> Value {
         self.send(command, arguments);
+        let since = Instant::now();
         loop {
-            let message = self.receive(command);
+            let message = self.receive(command, since);
             if message["request_seq"] == self.last_seq {
                 return message;
             }
@@ -93,8 +95,10 @@ impl Editor {
     }
 
     #[track_caller]
-    fn receive(&mut self, wanted: &str) -> Value {
-        let Ok(message) = self.messages.recv_timeout(DEADLINE) else {
+    fn receive(&mut self, wanted: &str, since: Instant) -> Value {
+        // A program's output never ends.
+        let patience = DEADLINE.checked_sub(since.elapsed());
+        let Some(message) = patience.and_then(|patience| self.messages.recv_timeout(patience).ok()) else {
             panic!("expected {wanted:?}\n--- events\n{}\n--- output\n{}", json!(self.events), self.output);
         };
         match message["event"].as_str() {
@@ -108,11 +112,12 @@ impl Editor {
     /// The body of the earliest such event that has not been taken.
     #[track_caller]
     pub fn event(&mut self, name: &str) -> Value {
+        let since = Instant::now();
         loop {
             if let Some(index) = self.events.iter().position(|event| event["event"] == name) {
                 return self.events.remove(index)["body"].take();
             }
-            self.receive(name);
+            self.receive(name, since);
         }
     }
 
@@ -122,8 +127,9 @@ impl Editor {
 
     #[track_caller]
     pub fn expect_output(&mut self, text: &str) {
+        let since = Instant::now();
         while !self.output.contains(text) {
-            self.receive(text);
+            self.receive(text, since);
         }
     }
 

@@ -4,6 +4,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,13 +13,18 @@ use debug_core::protocol::{Channel, Console, Ending, MI_INTERRUPT};
 use futures_util::StreamExt;
 use orchestrator::Instance;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::front::{FrontEnd, Source};
+use super::until;
 use crate::signals::Signals;
 
 /// The whole stack of a runaway recursion is one line.
 const MAX_LINE_BYTES: usize = 64 << 20;
+
+/// Long enough for gdb to have stopped every thread, since an interruption too many would end the next run.
+const INTERRUPT_AGAIN: Duration = Duration::from_secs(1);
 
 pub enum Heard {
     /// From gdb's stdout, with its newline.
@@ -41,6 +47,7 @@ pub struct SessionEnd {
 pub struct ToolEnd {
     commands: UnboundedSender<Bytes>,
     heard: UnboundedReceiver<Heard>,
+    interrupts_at: Option<Instant>,
     hang_up: CancellationToken,
 }
 
@@ -49,7 +56,7 @@ pub fn open(version: u8, hang_up: CancellationToken) -> (ToolEnd, SessionEnd) {
     let ((command, commands), (say, heard)) = (unbounded_channel(), unbounded_channel());
     let session =
         SessionEnd { wants_output: false, version, commands, heard: say, hang_up: hang_up.clone(), line: Vec::new() };
-    (ToolEnd { commands: command, heard, hang_up }, session)
+    (ToolEnd { commands: command, heard, interrupts_at: None, hang_up }, session)
 }
 
 impl ToolEnd {
@@ -63,14 +70,35 @@ impl ToolEnd {
         self.send(MI_INTERRUPT);
     }
 
+    /// For a program that runs. An interruption is lost while gdb holds it, as before the first instruction of a run.
+    pub fn interrupt_until_stopped(&mut self) {
+        self.interrupt();
+        self.interrupts_at = Some(Instant::now() + INTERRUPT_AGAIN);
+    }
+
     pub fn hang_up(&self) {
         self.hang_up.cancel();
     }
 
     /// `None` once the session is over. Safe to cancel.
     pub async fn hear(&mut self) -> Option<Heard> {
-        self.heard.recv().await
+        loop {
+            tokio::select! {
+                biased;
+                heard = self.heard.recv() => {
+                    self.interrupts_at.take_if(|_| matches!(&heard, Some(Heard::Line(line)) if ends_a_run(line)));
+                    return heard;
+                }
+                () = until(self.interrupts_at) => self.interrupt_until_stopped(),
+            }
+        }
     }
+}
+
+/// A run that fails has no stop.
+fn ends_a_run(line: &[u8]) -> bool {
+    let token = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    line.starts_with(b"*stopped") || line[token..].starts_with(b"^error")
 }
 
 /// Passes on the output of an attached program, for a tool that wants it.
@@ -123,5 +151,24 @@ impl FrontEnd for SessionEnd {
 
     fn program_ended(&mut self, ending: Ending) {
         let _ = self.heard.send(Heard::Ended(ending));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_interruption_is_repeated_until_the_program_stops() {
+        let (mut tool, mut session) = open(3, CancellationToken::new());
+        tool.interrupt_until_stopped();
+        let deaf_at_first = async {
+            for _ in 0..2 {
+                assert_eq!(session.keys().await.unwrap(), MI_INTERRUPT);
+            }
+            session.show(Source::Debugger, Channel::Stdout, b"*stopped\n").unwrap();
+        };
+        tokio::join!(tool.hear(), deaf_at_first);
+        assert_eq!(tool.interrupts_at, None);
     }
 }

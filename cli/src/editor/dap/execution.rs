@@ -147,7 +147,7 @@ impl Adapter {
             self.execution.is_pausing = true;
             self.gdb.chatter = Chatter::Hidden;
             match self.execution.state {
-                State::RunningInForeground => self.gdb.wire().interrupt(),
+                State::RunningInForeground => self.gdb.wire().interrupt_until_stopped(),
                 _ => self.gdb.wire().send("-exec-interrupt\n"),
             }
         }

@@ -89,8 +89,8 @@ impl Gdb {
         }
     }
 
-    pub fn wire(&self) -> &ToolEnd {
-        &self.wire
+    pub fn wire(&mut self) -> &mut ToolEnd {
+        &mut self.wire
     }
 
     /// Sends a command whose answer does not matter.

@@ -119,7 +119,7 @@ impl Relay {
 
     fn pause(&mut self, signal: Signal) {
         self.expected = Some(signal);
-        self.gdb.interrupt();
+        if self.is_running { self.gdb.interrupt_until_stopped() } else { self.gdb.interrupt() }
     }
 
     fn run_in_console(&mut self, command: &str) {
