@@ -1,9 +1,11 @@
 //! The client, as the agent's threads see it: blocking calls, all of which give up once the agent must finish.
 
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use tokio::net::unix::pipe;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -43,7 +45,8 @@ impl Client {
     /// Greets the client on stdin and stdout, and waits for its request.
     pub(super) fn accept(runtime: &Handle, guardian: Guardian) -> Result<(Self, Request)> {
         let _entered = runtime.enter();
-        let (sender, mut receiver) = link::open(Box::pin(tokio::io::stdin()), Box::pin(tokio::io::stdout()), PATIENCE);
+        let (reader, writer) = standard_streams();
+        let (sender, mut receiver) = link::open(reader, writer, PATIENCE);
         sender.send(&ToClient::Hello { version: VERSION.into() });
         let Ok(ToAgent::Request(request)) = runtime.block_on(receiver.receive()) else {
             return Err(Problem::new("the client sent no request"));
@@ -198,6 +201,16 @@ impl Client {
     fn unless<T>(&self, cancelled: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
         self.runtime.block_on(cancelled.run_until_cancelled(work))
     }
+}
+
+/// tokio hands each call on stdin or stdout to another thread. A pipe, which most runtimes give, can do without.
+fn standard_streams() -> (link::Reader, link::Writer) {
+    let input = std::io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd);
+    let output = std::io::stdout().as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd);
+    (
+        input.map_or_else(|_| Box::pin(tokio::io::stdin()) as link::Reader, |pipe| Box::pin(pipe)),
+        output.map_or_else(|_| Box::pin(tokio::io::stdout()) as link::Writer, |pipe| Box::pin(pipe)),
+    )
 }
 
 struct Inbox {

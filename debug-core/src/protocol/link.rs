@@ -52,16 +52,15 @@ enum Queued {
 
 async fn write_frames(mut sink: FramedWrite<Writer, LengthDelimitedCodec>, mut queue: mpsc::UnboundedReceiver<Queued>) {
     loop {
-        let frame = match timeout(HEARTBEAT, queue.recv()).await {
-            Ok(Some(Queued::Frame(frame))) => frame,
-            Ok(Some(Queued::Flush(done))) => {
-                let _ = done.send(());
-                continue;
-            }
+        let written = match timeout(HEARTBEAT, queue.recv()).await {
+            // Each write wakes every process on the way, so frames that are waiting leave together.
+            Ok(Some(Queued::Frame(frame))) if !queue.is_empty() => sink.feed(frame).await,
+            Ok(Some(Queued::Frame(frame))) => sink.send(frame).await,
+            Ok(Some(Queued::Flush(done))) => SinkExt::<Bytes>::flush(&mut sink).await.map(|()| _ = done.send(())),
             Ok(None) => break,
-            Err(_idle) => Bytes::new(),
+            Err(_idle) => sink.send(Bytes::new()).await,
         };
-        if sink.send(frame).await.is_err() {
+        if written.is_err() {
             return;
         }
     }
