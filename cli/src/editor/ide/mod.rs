@@ -4,6 +4,8 @@ pub mod eclipse;
 pub mod extension;
 pub mod launch_json;
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
@@ -102,7 +104,37 @@ fn executable() -> Result<PathBuf> {
 }
 
 fn save(file: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let saved = std::fs::create_dir_all(file.parent().unwrap_or(file)).and_then(|()| std::fs::write(file, contents));
+    let saved = std::fs::create_dir_all(file.parent().unwrap_or(file)).and_then(|()| replace(file, contents.as_ref()));
     let saved = saved.with_context(|| format!("cannot write {}", file.display()));
     saved.map_err(|problem| problem.hint("run this in your project's folder, as a user who may write there"))
+}
+
+/// A full disk must not cost the user the file that was there. A link to it stays one.
+fn replace(file: &Path, contents: &[u8]) -> io::Result<()> {
+    let Ok(old) = file.canonicalize() else { return std::fs::write(file, contents) };
+    let permissions = File::options().write(true).open(&old)?.metadata()?.permissions();
+    let mut new = tempfile::NamedTempFile::new_in(old.parent().unwrap_or(&old))?;
+    new.write_all(contents)?;
+    new.as_file().set_permissions(permissions)?;
+    Ok(new.persist(old).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_replaced_keeps_its_link_and_its_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let (shared, link) = (folder.path().join("shared"), folder.path().join("link"));
+        save(&shared, "old").unwrap();
+        fs::set_permissions(&shared, fs::Permissions::from_mode(0o664)).unwrap();
+        symlink(&shared, &link).unwrap();
+        save(&link, "new").unwrap();
+        assert_eq!(fs::read_to_string(&shared).unwrap(), "new");
+        assert_eq!(fs::metadata(&shared).unwrap().permissions().mode() & 0o777, 0o664);
+    }
 }
