@@ -139,7 +139,9 @@ fn options(command: &str, configuration: &Value) -> Result<Vec<String>> {
                 (Value::Bool(true), false) => words.push(format!("--{long}")),
                 (Value::String(_) | Value::Number(_), true) => words.push(format!("--{long}={}", text(value))),
                 (Value::Object(variables), true) if long == "env" => {
-                    words.extend(variables.iter().map(|(name, value)| format!("--env={name}={}", text(value))));
+                    // To VS Code, `null` leaves a variable unset.
+                    let set = variables.iter().filter(|(_, value)| !value.is_null());
+                    words.extend(set.map(|(name, value)| format!("--env={name}={}", text(value))));
                 }
                 (_, true) => return Err(Problem::new(format!("`{key}` takes text, not {value}"))),
                 (_, false) => return Err(Problem::new(format!("`{key}` is true or false, not {value}"))),
@@ -159,7 +161,7 @@ mod tests {
 
     #[test]
     fn a_launch_is_a_run() {
-        let arguments = json!({"name": "Debug", "image": "app", "program": "/app", "args": ["--batch"], "cwd": "/w",
+        let arguments = json!({"name": "Debug", "image": "app", "program": "/app", "args": ["--batch"], "cwd": "/w", "env": {"B": null},
             "environment": [{"name": "A", "value": "-b c"}], "readOnly": true, "maxPause": 5, "capAdd": ["X", "Y"]});
         let words = command_line(&Request { seq: 1, command: "launch".into(), arguments }).unwrap();
         let mut options = words[1..words.len() - 4].to_vec();
