@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gdbside_tests::dap::{Editor, named};
 use gdbside_tests::fixtures::{line_of, shapes_image, start_sycl, start_ticker, ticker_image};
-use gdbside_tests::{Container, Program, gdbside, needs};
+use gdbside_tests::{Container, Engine, Image, Program, Running, gdbside, needs};
 use serde_json::{Value, json};
 
 use crate::Case;
@@ -98,10 +98,18 @@ impl Drop for LocalGdb {
     }
 }
 
+/// Times a line to `cat` in a container and back, which no step through that engine can beat.
+fn bare_round_trip(engine: &Engine) -> impl FnMut() -> Duration + use<> {
+    let image = Image::with_shell().build();
+    let mut cat = Running::spawn(&mut engine.command(&["run", "--rm", "-i", "--log-driver=none", image.name(), "cat"]));
+    move || timed(|| _ = cat.send("line\n").expect("line\n")).1
+}
+
 /// Each side steps, and then reads 20 frames and the locals with their values. The adapter is also asked for the threads.
 fn step(table: &mut Table) {
     needs!(docker());
     let target = Container::start(&shapes_image(), &[], &[]).ready("round 1:");
+    let mut round_trip = bare_round_trip(&Engine::default());
     let mut row = |case: &str, line: (String, usize), local: &str| {
         let mut editor = Editor::attached(target.name());
         editor.break_at(&line, json!({}));
@@ -114,6 +122,7 @@ fn step(table: &mut Table) {
             });
             named(&locals, local);
             editor.run_to("continue", &thread, "breakpoint");
+            editor.ask("threads", json!({}));
             time
         };
 
@@ -131,8 +140,9 @@ fn step(table: &mut Table) {
             gdb.ask("-exec-continue", "*stopped");
             time
         };
-        let [ours, theirs] = medians(SHORT_RUNS, [&mut ours, &mut theirs]);
+        let [ours, theirs, trip] = medians(SHORT_RUNS, [&mut ours, &mut theirs, &mut round_trip]);
         table.compare(case, ours, ("local gdb, MI", theirs), Goal::AtMostTimes(1.5));
+        table.compare(case, ours, ("local gdb, and the engine's bare round trip", theirs + trip), Goal::None);
         editor.disconnect();
     };
     row("`dap`, a step with locals: one `int`", line_of(SHAPES, "return 2 * number"), "number");
