@@ -6,7 +6,8 @@ use std::process::Command;
 
 use gdbside_tests::fixtures::{start_ticker, ticker, ticker_image, with_ticker};
 use gdbside_tests::{Container, Image, Running, needs, process, run, wait_until};
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::gdbside;
 
@@ -76,16 +77,18 @@ fn a_port_lets_in_only_this_user() {
 }
 
 #[test]
-fn no_breakpoint_stays_when_gdb_or_the_client_is_killed() {
+fn no_breakpoint_stays_whichever_process_is_killed() {
     needs!(docker(), root(), program("gdbserver"));
     let target = start_ticker(&ticker_image(), &[]);
     let code = process::code(target.pid());
-    for kills_gdb in [true, false] {
+    for victim in 0..4 {
         let server = Server::start(&target, &["--once"]);
         // Neither is ever hit, so the program runs with both in it.
         let gdb = Running::spawn(&mut server.gdb(&["b main", "b worker", "continue"]));
         wait_until("the breakpoints", || process::code(target.pid()) != code);
-        if kills_gdb { &gdb } else { &server.running }.signal(Signal::SIGKILL);
+        let gdbserver = process::tracer(target.pid()).unwrap();
+        let agent = process::status(gdbserver).ppid;
+        kill(Pid::from_raw([gdb.pid(), server.running.pid(), gdbserver, agent][victim]), Signal::SIGKILL).unwrap();
         target.assert_runs_on();
         assert_eq!(process::code(target.pid()), code);
     }
