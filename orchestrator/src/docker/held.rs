@@ -75,7 +75,10 @@ pub async fn start_held(engine: &Engine, recipe: Recipe, launch: &Launch, suppli
 
     let planned = engine.plan(if launch.keep { role::KEPT } else { role::PROGRAM }, launch.options.name.as_deref());
     let id = engine.create(&planned, attachable(body, launch.terminal.is_some())).await.map_err(|error| {
-        planned.removal.dismiss();
+        // Where the link failed, the engine may have made it all the same.
+        if matches!(error, bollard::errors::Error::DockerResponseServerError { .. }) {
+            planned.removal.dismiss();
+        }
         let problem = engine.problem(format!("cannot create a container from `{image}`"), error);
         problem.or_hint("check the options: each means what it does for `docker run`")
     })?;
