@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::prctl;
@@ -17,7 +18,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, wait, waitpid};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork, getppid};
 
 use crate::seccomp::{Listener, Reply};
-use crate::session::serve;
+use crate::session::{Journal, serve};
 
 /// The signals that ask the agent to let go of the target and finish.
 pub const ENDINGS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
@@ -54,9 +55,9 @@ impl Guardian {
         std::process::exit(status)
     }
 
-    /// Leaves a debugger's seccomp listener and its outputs with the guardian. They wait in the socket, unread.
-    pub fn entrust(&self, listener: BorrowedFd, outputs: &[BorrowedFd]) -> nix::Result<()> {
-        self.send(NO_PROGRAM, &[&[listener], outputs].concat())
+    /// Leaves a debugger's seccomp listener, its journal and its outputs with the guardian. They wait in the socket, unread.
+    pub fn entrust(&self, listener: BorrowedFd, journal: &File, outputs: &[BorrowedFd]) -> nix::Result<()> {
+        self.send(NO_PROGRAM, &[&[listener, journal.as_fd()], outputs].concat())
     }
 
     /// The same for the gdbserver of `program`, with its input and a file of what it must be told in the end.
@@ -102,12 +103,20 @@ fn watch_over(agent: Pid, awaited: &SigSet) -> nix::Result<i32> {
 fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
     let (program, entrusted) = if may_be_alive { receive(socket).unwrap_or_default() } else { Default::default() };
     let mut entrusted = entrusted.into_iter();
-    let Some(first) = entrusted.next() else { return };
-    let _continued = if program == NO_PROGRAM {
-        std::thread::spawn(move || Listener::from(first).serve(|_| Reply::Proceed));
-        None
+    let Some((first, file)) = entrusted.next().zip(entrusted.next().map(File::from)) else { return };
+    let (journal, _continued) = if program == NO_PROGRAM {
+        // A gdb that a signal cuts short may leave a breakpoint.
+        let journal = Arc::new(Journal::inherit(file));
+        let following = journal.clone();
+        std::thread::spawn(move || {
+            Listener::from(first).serve(|call| {
+                following.follow(call);
+                Reply::Proceed
+            })
+        });
+        (Some(journal), None)
     } else {
-        entrusted.next().map(|farewell| serve::dismiss_orphan(program, first.into(), farewell.into()))
+        (None, Some(serve::dismiss_orphan(program, first.into(), file)))
     };
     for output in entrusted {
         std::thread::spawn(move || io::copy(&mut File::from(output), &mut io::sink()));
@@ -118,6 +127,9 @@ fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
         drop(done);
     });
     let _ = all_gone.recv_timeout(DETACH_PATIENCE);
+    if let Some(journal) = journal {
+        journal.restore_code();
+    }
 }
 
 fn receive(socket: &UnixStream) -> nix::Result<(i32, Vec<OwnedFd>)> {

@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::powers::Powers;
+pub use self::rescue::Journal;
 use self::thread_db::ThreadDb;
 use self::view::{Entrance, View};
 use self::workspace::Workspace;

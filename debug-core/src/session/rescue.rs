@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
@@ -17,14 +17,18 @@ use procfs::process::{MMPermissions, MemoryMaps, Status};
 
 use crate::agent::Client;
 use crate::protocol::Start;
+use crate::seccomp::Call;
 use crate::target::{self, Process, Tracee};
 
 /// `int3`
 pub const BREAKPOINT: u8 = 0xcc;
 
 /// What gdb has done to the processes that it traces.
-#[derive(Default)]
-pub struct Journal(Mutex<Changes>);
+pub struct Journal {
+    changes: Mutex<Changes>,
+    /// A line for each replaced byte, from which the guardian takes over.
+    pub copy: File,
+}
 
 #[derive(Default)]
 struct Changes {
@@ -35,8 +39,40 @@ struct Changes {
 }
 
 impl Journal {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { changes: Mutex::default(), copy: tempfile::tempfile()? })
+    }
+
+    /// For the guardian, from the `copy` of an agent that has died.
+    pub fn inherit(mut copy: File) -> Self {
+        let text = copy.rewind().and_then(|()| io::read_to_string(&copy)).unwrap_or_default();
+        let mut changes = Changes::default();
+        for (pid, address, byte) in text.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+            changes.replaced.entry(pid).or_default().insert(address, byte);
+        }
+        Self { changes: changes.into(), copy }
+    }
+
     fn changes(&self) -> MutexGuard<'_, Changes> {
-        self.0.lock().expect("no holder panics")
+        self.changes.lock().expect("no holder panics")
+    }
+
+    /// For the guardian: all that it has to do about a held system call.
+    pub fn follow(&self, call: &Call) {
+        match call.number() {
+            libc::SYS_pwrite64 => _ = self.record_call(call),
+            libc::SYS_ptrace if call.argument(0) as u32 == libc::PTRACE_DETACH => self.forget(call.argument(1) as i32),
+            _ => {}
+        }
+    }
+
+    /// `call` is a `pwrite` of one byte.
+    pub fn record_call(&self, call: &Call) -> Option<()> {
+        // `/proc/PID/task/TID/mem`
+        let file = std::fs::read_link(format!("/proc/{}/fd/{}", call.tid(), call.argument(0) as i32)).ok()?;
+        let pid = file.ends_with("mem").then(|| file.iter().find_map(|part| part.to_str()?.parse().ok()))??;
+        self.record_write(pid, call.argument(3), *call.read(1, &mut [0])?.first()?);
+        Some(())
     }
 
     /// Call it before the debugger writes `byte`. An entry stays until the detach: a write may never be completed.
@@ -44,8 +80,9 @@ impl Journal {
         if byte == BREAKPOINT
             && let Some(original) = memory(pid).and_then(|memory| byte_at(&memory, address))
             && original != BREAKPOINT
+            && self.changes().replaced.entry(pid).or_default().insert(address, original) != Some(original)
         {
-            self.changes().replaced.entry(pid).or_default().insert(address, original);
+            let _ = (&self.copy).write_all(format!("[{pid},{address},{original}]\n").as_bytes());
         }
     }
 
@@ -62,7 +99,7 @@ impl Journal {
     }
 
     /// Takes the breakpoints out. It needs no tracing of our own.
-    fn restore_code(&self) {
+    pub fn restore_code(&self) {
         self.changes().replaced.iter_mut().for_each(|(&pid, replaced)| _ = restore_bytes(pid, replaced));
     }
 
@@ -237,6 +274,21 @@ mod tests {
     use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
     use super::*;
+
+    #[test]
+    fn an_inherited_journal_takes_a_breakpoint_out() {
+        #[inline(never)]
+        fn never_called() -> u32 {
+            std::hint::black_box(0x50a4)
+        }
+        let (pid, address) = (std::process::id() as i32, never_called as *const () as u64);
+        let (journal, memory) = (Journal::new().unwrap(), memory(pid).unwrap());
+        let original = byte_at(&memory, address);
+        journal.record_write(pid, address, BREAKPOINT);
+        memory.write_all_at(&[BREAKPOINT], address).unwrap();
+        Journal::inherit(journal.copy).restore_code();
+        assert_eq!(byte_at(&memory, address), original);
+    }
 
     #[test]
     fn a_waker_ends_a_stop_whichever_end_is_closed_first() {

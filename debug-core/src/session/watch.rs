@@ -64,7 +64,7 @@ impl Watch {
             libc::SYS_readlink => look_up(0, Purpose::ReadLink),
             libc::SYS_kill => self.interrupt(call),
             libc::SYS_pwrite64 => {
-                self.record_write(call);
+                self.journal.record_call(call);
                 Reply::Proceed
             }
             _ if call.argument(0) as u32 != PTRACE_DETACH && !self.relay.may_resume() => Reply::Fail(Errno::EPERM),
@@ -83,14 +83,6 @@ impl Watch {
             return Reply::Proceed;
         }
         Reply::Instead(Box::new(move || _ = kill(Pid::from_raw(pid), Signal::SIGSTOP)))
-    }
-
-    fn record_write(&self, call: &Call) -> Option<()> {
-        // `/proc/PID/task/TID/mem`
-        let file = std::fs::read_link(format!("/proc/{}/fd/{}", call.tid(), call.argument(0) as i32)).ok()?;
-        let pid = file.ends_with("mem").then(|| file.iter().find_map(|part| part.to_str()?.parse().ok()))??;
-        self.journal.record_write(pid, call.argument(3), *call.read(1, &mut [0])?.first()?);
-        Some(())
     }
 
     fn before_resuming(&self, request: u32, tid: i32, signal: i32) {

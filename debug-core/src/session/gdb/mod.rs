@@ -53,7 +53,7 @@ impl Debugger {
         let keyboard = session.debugs_cuda().then(|| ours.input.try_clone()).transpose();
         let keyboard = keyboard.context("cannot open the debugger's terminal")?;
         let relay = Relay::start(session, ours, script.steps.clone(), happenings.clone());
-        let journal = Arc::new(Journal::default());
+        let journal = Arc::new(Journal::new().context("cannot make a temporary file")?);
         let watch = Watch { session: session.clone(), files, relay: relay.clone(), journal: journal.clone() };
         session.client.event(SessionEvent::Started);
         let child = spawn::spawn(session, &toolkit, &script.arguments, theirs, watch)?;

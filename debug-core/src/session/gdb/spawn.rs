@@ -42,7 +42,7 @@ pub fn spawn(
     let (hand_over, listener) = mpsc::channel::<Listener>();
     std::thread::spawn(move || {
         let listener = listener.recv().ok()?;
-        let _ = watch.session.client.guardian().entrust(listener.as_fd(), &watch.relay.streams());
+        let _ = watch.session.client.guardian().entrust(listener.as_fd(), &watch.journal.copy, &watch.relay.streams());
         listener.serve(|call| watch.answer(call));
         Some(())
     });

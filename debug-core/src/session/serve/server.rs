@@ -32,7 +32,7 @@ pub struct Server {
 impl Server {
     pub fn start(client: &Arc<Client>, mut command: Command, program: i32, needs_farewell: bool) -> io::Result<Self> {
         let ((input, stdin), (output, stdout), (complaints, stderr)) = (UnixStream::pair()?, io::pipe()?, io::pipe()?);
-        let farewell = tempfile::tempfile()?;
+        let (farewell, journal) = (tempfile::tempfile()?, Arc::new(Journal::new()?));
         farewell.write_all_at(&Guard::default().encoded_farewell(), 0)?;
         if needs_farewell {
             client.guardian().entrust_server(program, input.as_fd(), &farewell, &[output.as_fd(), complaints.as_fd()]);
@@ -40,8 +40,7 @@ impl Server {
             unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(None)?)) };
         }
         let child = command.stdin(OwnedFd::from(stdin)).stdout(stdout).stderr(stderr).spawn()?;
-        let (pid, journal, (ended, end)) =
-            (Pid::from_raw(child.id() as i32), Arc::<Journal>::default(), mpsc::channel());
+        let (pid, (ended, end)) = (Pid::from_raw(child.id() as i32), mpsc::channel());
         rescue::oversee(client, pid, program, journal.clone(), move |status| _ = ended.send(status));
         Ok(Self { pid, input, outputs: Some([output, complaints]), end, program, journal, farewell })
     }
