@@ -195,7 +195,6 @@ impl Client {
         if let Some(action) = self.last_action.lock().expect("no holder panics").take() {
             action();
         }
-        self.guardian.wake();
     }
 
     fn unless<T>(&self, cancelled: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {

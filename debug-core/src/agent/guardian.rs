@@ -11,11 +11,12 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal, kill};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, wait, waitpid};
-use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork, getppid};
+use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork};
 
 use crate::seccomp::{Listener, Reply};
 use crate::session::{Journal, serve};
@@ -29,23 +30,23 @@ const NO_PROGRAM: i32 = 0;
 
 pub struct Guardian {
     socket: UnixStream,
-    pid: Pid,
 }
 
 impl Guardian {
     /// Returns only in the agent. Call it while the process has one thread.
     pub(super) fn split_off() -> io::Result<Self> {
-        let ((guardians, agents), pid) = (UnixStream::pair()?, Pid::this());
-        let awaited: SigSet = ENDINGS.into_iter().chain([Signal::SIGCHLD]).collect();
+        let (guardians, agents) = UnixStream::pair()?;
+        let awaited: SigSet = ENDINGS.into_iter().chain([Signal::SIGCHLD, Signal::SIGCONT]).collect();
         awaited.thread_block()?;
         // Orphans of ours would otherwise become zombie children of the target's PID 1.
         prctl::set_child_subreaper(true)?;
         // SAFETY: there is no other thread that could hold a lock.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
             awaited.thread_unblock()?;
-            return Ok(Self { socket: agents, pid });
+            return Ok(Self { socket: agents });
         };
         drop(agents);
+        let _ = keep_awake();
         // The stream must end with the agent.
         let (nothing, _) = io::pipe()?;
         dup2_stdin(&nothing).and_then(|()| dup2_stdout(&nothing))?;
@@ -74,13 +75,17 @@ impl Guardian {
     pub fn wait_until_killed(&self) {
         let _ = (&self.socket).read_to_end(&mut Vec::new());
     }
+}
 
-    /// A guardian that someone has stopped would keep the sidecar for ever.
-    pub(super) fn wake(&self) {
-        // An orphan's parent is the target's PID 1.
-        if getppid() == self.pid {
-            let _ = kill(self.pid, Signal::SIGCONT);
-        }
+/// Has the kernel send us SIGCONT each second. A guardian that someone has stopped would keep the sidecar for ever.
+fn keep_awake() -> nix::Result<()> {
+    let mut event = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGCONT, si_value: 0 }).sigevent();
+    let (mut timer, second) = (std::ptr::null_mut(), libc::timespec { tv_sec: 1, tv_nsec: 0 });
+    let schedule = libc::itimerspec { it_interval: second, it_value: second };
+    // SAFETY: each pointer is to a local of the right type, or null where that is allowed.
+    unsafe {
+        Errno::result(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer))?;
+        Errno::result(libc::timer_settime(timer, 0, &schedule, std::ptr::null_mut())).map(drop)
     }
 }
 
@@ -92,7 +97,7 @@ fn watch_over(agent: Pid, awaited: &SigSet) -> nix::Result<i32> {
             WaitStatus::Signaled(pid, signal, _) if pid == agent => return Ok(128 + signal as i32),
             WaitStatus::Stopped(pid, _) => _ = kill(pid, Signal::SIGCONT),
             WaitStatus::StillAlive => match awaited.wait()? {
-                Signal::SIGCHLD => {}
+                Signal::SIGCHLD | Signal::SIGCONT => {}
                 signal => _ = kill(agent, signal),
             },
             _ => {}
