@@ -40,13 +40,13 @@ impl Fault {
     pub fn victim(self, client: &Running, target: Option<i32>) -> Option<i32> {
         match self {
             Self::Client(_) | Self::CutLink | Self::SilentLink => Some(client.pid()),
+            // gdb forks as it starts.
             Self::Gdb(_) => {
-                ["libexec/gdb\0", "libexec/gdbserver\0"].iter().find_map(|name| beside(target?, name).pop())
+                eldest(&[beside(target?, "libexec/gdb\0"), beside(target?, "libexec/gdbserver\0")].concat())
             }
             Self::Agent(_) | Self::Sidecar(_) => {
                 let agents = agents(target?);
-                let is_first = |pid: &i32| parent(*pid).is_some_and(|parent| !agents.contains(&parent));
-                let first = agents.iter().copied().find(is_first)?;
+                let first = eldest(&agents)?;
                 let agent = agents.iter().copied().find(|&pid| parent(pid) == Some(first))?;
                 Some(if matches!(self, Self::Agent(_)) { agent } else { first })
             }
@@ -79,4 +79,8 @@ impl Fault {
     pub fn kills_debugger(self) -> bool {
         matches!(self, Self::Gdb(SIGKILL) | Self::Sidecar(SIGKILL))
     }
+}
+
+fn eldest(family: &[i32]) -> Option<i32> {
+    family.iter().copied().find(|&pid| parent(pid).is_some_and(|parent| !family.contains(&parent)))
 }

@@ -55,6 +55,9 @@ fn soak(name: &str, place: Place) {
     let rounds = plan(seed).enumerate().take(1_000_000).filter(is_chosen);
     let rounds: Vec<_> = rounds.take(setting("ROUNDS", COMMANDS.len())).collect();
     assert!(!rounds.is_empty(), "no round matches {only:?}");
+    if rounds.len() <= COMMANDS.len() {
+        rounds.iter().for_each(|(number, round)| println!("round {number}: {round:?}"));
+    }
     let (waiting, verdicts) = (Mutex::new(rounds.iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
     let work = |worker: usize| {
