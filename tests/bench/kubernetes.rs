@@ -10,14 +10,14 @@ use serde_json::Value;
 
 use crate::Case;
 use crate::measure::medians;
+use crate::recipe::ALL_THREADS;
 use crate::table::{Goal, Table};
 
 pub const CASES: &[Case] = &[("kubernetes/attach", attach), ("kubernetes/stacks", stacks)];
 
-const ALL_THREADS: &str = "thread apply all bt";
-const PEER: &str = "`kubectl debug`";
+pub const PEER: &str = "`kubectl debug`";
 
-fn ticker_pod() -> Value {
+pub fn ticker_pod() -> Value {
     pod_of(&with_ticker(with_tar(Image::with_shell()), &ticker()).build())
 }
 
@@ -28,12 +28,12 @@ fn checked(outcome: &Outcome) -> Duration {
 }
 
 /// gdb waits for its commands on stdin, since `kubectl debug` misses whatever is printed before it has attached.
-fn kubectl_debug(namespace: &Namespace, pod: &str, image: &str) -> Duration {
+pub fn kubectl_debug(namespace: &Namespace, pod: &str, image: &str) -> Duration {
     let mut command =
         namespace.command(&["debug", pod, "-q", "-i", "--profile=general", "--target=app", "--image", image]);
     command.args(["--", "gdb", "-q", "-iex", "set sysroot /proc/1/root", "-p", "1"]);
     let mut session = gdbside_tests::Running::spawn(&mut command);
-    checked(&session.send(format!("{ALL_THREADS}\ndetach\nquit\n")).wait())
+    checked(&session.send(format!("{}\ndetach\nquit\n", ALL_THREADS[0])).wait())
 }
 
 fn attach(table: &mut Table) {
@@ -41,7 +41,7 @@ fn attach(table: &mut Table) {
     let (namespace, image) = (Namespace::create(), load(&debian_with_gdb().build()));
     let number = Cell::new(0);
     let pod = || format!("api-{}", number.get());
-    let ours = || checked(&namespace.gdbside(&["attach", &format!("pod/{}", pod())]).batch(&[ALL_THREADS]).run());
+    let ours = || checked(&namespace.gdbside(&["attach", &format!("pod/{}", pod())]).batch(ALL_THREADS).run());
     let mut first = || {
         number.set(number.get() + 1);
         namespace.start_pod(&pod(), ticker_pod());

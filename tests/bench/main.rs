@@ -7,7 +7,9 @@ mod editors;
 mod gpu;
 mod kubernetes;
 mod measure;
+mod programs;
 mod recipe;
+mod runtimes;
 mod session;
 mod stacks;
 mod table;
@@ -19,8 +21,16 @@ use table::Table;
 /// A name to filter by, and a function that adds its rows. A case panics if an answer is wrong.
 type Case = (&'static str, fn(&mut Table));
 
-const TOPICS: &[&[Case]] =
-    &[session::CASES, stacks::CASES, crashes::CASES, editors::CASES, kubernetes::CASES, gpu::CASES];
+const TOPICS: &[&[Case]] = &[
+    session::CASES,
+    stacks::CASES,
+    crashes::CASES,
+    editors::CASES,
+    runtimes::CASES,
+    programs::CASES,
+    kubernetes::CASES,
+    gpu::CASES,
+];
 
 fn main() -> ExitCode {
     // cargo adds `--bench`.

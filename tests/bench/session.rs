@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 
 use crate::Case;
 use crate::measure::{RUNS, medians, peak_memory};
-use crate::recipe::Recipe;
+use crate::recipe::{ALL_THREADS, Recipe};
 use crate::table::{Figure, Goal, Table};
 
 pub const CASES: &[Case] = &[
@@ -21,8 +21,6 @@ pub const CASES: &[Case] = &[
     ("session/first-use", first_use),
     ("session/recovery", recovery),
 ];
-
-const ALL_THREADS: &[&str] = &["thread apply all bt"];
 
 fn attach(target: &Container) -> Gdbside {
     gdbside(&["attach", target.name()])
@@ -55,6 +53,13 @@ fn backtrace(table: &mut Table) {
     assert_eq!(our_answers.usual(), its_answers.usual(), "the frames differ");
     assert!(our_answers.usual().iter().flatten().any(|function| function == "main"));
     table.compare("`attach`, all threads' backtraces, SYCL", ours, ("recipe", theirs), Goal::TimesBetter(5.0));
+    let mut at_terminal = || {
+        let (start, mut terminal) = (Instant::now(), attach(&target).terminal(1000, 200));
+        terminal.expect("(gdb) ").type_line(ALL_THREADS[0]).expect("in main (").type_line("quit").exits_with(0);
+        start.elapsed()
+    };
+    let [ours, theirs] = medians(5, [&mut at_terminal, &mut || recipe.run(&target, ALL_THREADS).elapsed]);
+    table.compare("The same at a terminal", ours, ("recipe", theirs), Goal::TimesBetter(5.0));
     let memory = peak_memory(attach(&target).batch(ALL_THREADS).command());
     table.bound("`attach`, the client's memory", Figure::Bytes(memory), Figure::Bytes(100_000_000));
 }
@@ -105,13 +110,13 @@ fn recovery(table: &mut Table) {
     let target = start_ticker(&ticker_image(), &[]);
     let pid = target.pid();
     let signal = |pid: i32, signal| kill(Pid::from_raw(pid), signal).expect("send a signal");
-    let mut row = |case: &str, limit: u64, fault: &dyn Fn(&Running, &Relay)| {
+    let mut row = |case: &str, limit: u64, fault: &dyn Fn(&mut Running, &Relay)| {
         let mut once = || {
             let relay = Relay::start();
             let mut session = attach(&target).engine(&relay.engine()).args(["-b", "tick"]).spawn();
             session.expect("Breakpoint 1, ").send("p 1\n").expect("$1 = 1");
             let start = Instant::now();
-            fault(&session, &relay);
+            fault(&mut session, &relay);
             wait_until("the release", || process::tracer(pid).is_none() && target.sidecars().is_empty());
             let elapsed = start.elapsed();
             target.assert_runs_on();
@@ -124,5 +129,9 @@ fn recovery(table: &mut Table) {
     row("client hung up", 2, &|session, _| session.signal(Signal::SIGHUP));
     row("sidecar stopped", 2, &|_, _| drop(docker(&["stop", &target.sidecars()[0]])));
     row("gdb killed", 2, &|_, _| signal(process::tracer(pid).expect("a debugger"), Signal::SIGKILL));
+    row("client killed while gdb is busy", 2, &|session, _| {
+        session.send("python print('busy', flush=True); import time; time.sleep(60)\n").expect("busy\n");
+        session.signal(Signal::SIGKILL);
+    });
     row("silent link", 10, &|_, relay| relay.go_silent());
 }

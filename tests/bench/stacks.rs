@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use crate::Case;
 use crate::measure::{RUNS, medians};
-use crate::recipe::Recipe;
+use crate::recipe::{ALL_THREADS, Recipe};
 use crate::table::{Figure, Goal, Table};
 
 pub const CASES: &[Case] = &[
@@ -29,7 +29,6 @@ pub const CASES: &[Case] = &[
     ("stacks/containers", containers),
 ];
 
-const ALL_THREADS: &[&str] = &["thread apply all bt"];
 const AGENT_LIMIT: Figure = Figure::Bytes(200_000_000);
 
 fn fixture(file: &str) -> Program {

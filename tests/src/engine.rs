@@ -17,6 +17,11 @@ impl Engine {
         Self { host: Some(host.into()) }
     }
 
+    /// Where the default engine listens, which must be a Unix socket.
+    pub(crate) fn default_socket() -> String {
+        std::env::var("DOCKER_HOST").map_or("/var/run/docker.sock".into(), |host| host.replace("unix://", ""))
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("docker");
         // gdbside runs with an empty home, so the developer's context must not count here either.

@@ -31,10 +31,9 @@ impl Relay {
     pub fn start() -> Self {
         let relay = Self { folder: tempfile::tempdir().expect("create a folder"), state: Arc::default() };
         let (listener, state) = (UnixListener::bind(relay.socket()).expect("listen"), Arc::clone(&relay.state));
-        let host = std::env::var("DOCKER_HOST").unwrap_or_else(|_| "unix:///var/run/docker.sock".into());
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.dropped.load(Ordering::Relaxed)) {
-                let engine = UnixStream::connect(host.trim_start_matches("unix://")).expect("reach the engine");
+                let engine = UnixStream::connect(Engine::default_socket()).expect("reach the engine");
                 forward(&client, &engine, &state);
                 forward(&engine, &client, &state);
                 state.connections.lock().unwrap().extend([client, engine]);
