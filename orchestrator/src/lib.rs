@@ -34,10 +34,11 @@ pub use self::target::{PodKind, Pods, Services, Target};
 
 /// Connects to whatever runs `target`. For an image, give it as a container.
 pub async fn runtime_for(target: &Target, places: &Places, progress: Arc<dyn Progress>) -> Result<Arc<dyn Runtime>> {
+    let engine = async || Engine::connect_in(places, progress.clone()).await.map(Engine::warmed_up);
     match target {
         Target::Process(_) => Ok(Arc::new(local::Local)),
-        Target::Container(_) => Ok(Arc::new(Engine::connect_in(places, progress).await?)),
-        Target::Compose(_) => Ok(Arc::new(compose::Compose::new(Engine::connect_in(places, progress).await?, places))),
+        Target::Container(_) => Ok(Arc::new(engine().await?)),
+        Target::Compose(_) => Ok(Arc::new(compose::Compose::new(engine().await?, places))),
         Target::Pods(_) => Ok(Arc::new(kubernetes::Cluster::connect(places, progress).await?)),
     }
 }

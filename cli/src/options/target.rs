@@ -1,11 +1,15 @@
 //! Where to look for a target.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::mem::Discriminant;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Args, ValueHint};
 use debug_core::{Problem, Result};
 use orchestrator::{Defaults, Engine, Instance, Places, Runtime, Target};
+use tokio::sync::Mutex;
 
 use super::session::duration;
 use crate::report;
@@ -44,7 +48,12 @@ pub struct TargetOptions {
     /// Let a new ephemeral container wait this long for another session [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     carrier_idle: Option<std::time::Duration>,
+    /// Targets of a kind share their connections, their uploads and their allowance of requests.
+    #[arg(skip)]
+    runtimes: Arc<Mutex<Runtimes>>,
 }
+
+type Runtimes = HashMap<Discriminant<Target>, Arc<dyn Runtime>>;
 
 /// What starting a service or a pod may do to the one that runs.
 #[derive(Args, Clone, Copy, Default)]
@@ -119,7 +128,13 @@ impl TargetOptions {
     }
 
     pub async fn resolve(&self, target: &Target) -> Result<Vec<Arc<dyn Instance>>> {
-        self.runtime(target).await?.resolve(target).await
+        let mut runtimes = self.runtimes.lock().await;
+        let runtime = match runtimes.entry(std::mem::discriminant(target)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(self.runtime(target).await?).clone(),
+        };
+        drop(runtimes);
+        runtime.resolve(target).await
     }
 
     /// For commands that work on one instance.

@@ -12,10 +12,13 @@ use debug_core::{Problem, Result};
 use tokio::sync::Mutex;
 
 use super::endpoint::Endpoint;
+use super::store::RecentVolumes;
+use super::tcp;
 use crate::{Places, Progress};
 
 /// An upload is answered only when it has ended.
-const TIMEOUT_SECONDS: u64 = 1800;
+pub(super) const TIMEOUT_SECONDS: u64 = 1800;
+pub(super) const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 const REMOVAL_POLLS: u32 = 1500;
 const POLL: Duration = Duration::from_millis(20);
 const OLDEST_API: (u32, u32) = (1, 41);
@@ -27,6 +30,7 @@ pub struct Engine {
     pub(crate) progress: Arc<dyn Progress>,
     /// Held while packing or pulling, so that many sidecars that start together do it once.
     pub(super) stocking: Arc<Mutex<()>>,
+    pub(super) recent_volumes: Arc<RecentVolumes>,
 }
 
 impl std::fmt::Display for Engine {
@@ -45,9 +49,17 @@ impl Engine {
         Self::connect_to(Endpoint::choose(places.context.as_deref())?, progress).await
     }
 
+    /// Begins what starting a sidecar will wait for, so that it takes place while the target is looked up.
+    pub(crate) fn warmed_up(self) -> Self {
+        let engine = self.clone();
+        // The ping leaves a spare connection: waiting for the target and attaching to the sidecar each keep theirs.
+        tokio::spawn(async move { drop(tokio::join!(engine.recent_volumes(), engine.api.ping())) });
+        self
+    }
+
     pub(crate) async fn connect_to(endpoint: Endpoint, progress: Arc<dyn Progress>) -> Result<Self> {
         let api = open(&endpoint).await.map_err(|error| unreachable(&endpoint, &error))?;
-        Ok(Self { api, endpoint, progress, stocking: Arc::default() })
+        Ok(Self { api, endpoint, progress, stocking: Arc::default(), recent_volumes: Arc::default() })
     }
 
     /// Says that `what` failed, or that the engine cannot be reached at all.
@@ -117,23 +129,21 @@ fn absent_is_fine(error: Error) -> Result<(), Error> {
 }
 
 async fn open(Endpoint { host, tls, .. }: &Endpoint) -> Result<Docker, Error> {
-    let (timeout, version) = (TIMEOUT_SECONDS, API_DEFAULT_VERSION);
-    let remote = match (host.split_once("://"), tls) {
-        (Some(("tcp" | "https", _)), Some(folder)) => {
-            let [key, certificate, authority] = ["key.pem", "cert.pem", "ca.pem"].map(|file| folder.join(file));
-            Docker::connect_with_ssl(host, &key, &certificate, &authority, timeout, version)?
+    match host.split_once("://") {
+        Some((scheme, address)) if scheme == "tcp" || scheme == "https" && tls.is_some() => {
+            tcp::open(address, tls.as_deref())
         }
-        (Some(("tcp", _)), None) => Docker::connect_with_http(host, timeout, version)?,
-        (Some(("ssh", _)), _) => {
+        Some(("ssh", _)) => {
             // The library would otherwise trust any host that it has not seen before.
             let options = SshOptions::new().with_known_hosts_check(KnownHosts::Strict);
-            Docker::connect_with_ssh_options(host, timeout, version, options)?
+            let api = Docker::connect_with_ssh_options(host, TIMEOUT_SECONDS, API_DEFAULT_VERSION, options)?;
+            tokio::time::timeout(CONNECT_PATIENCE, api.negotiate_version())
+                .await
+                .unwrap_or(Err(Error::RequestTimeoutError))
         }
         // Asking for the version makes the engine run several programs. Unversioned requests get its own.
-        _ => return Ok(Docker::connect_with_host(host)?.with_timeout(Duration::from_secs(timeout))),
-    };
-    let patience = Duration::from_secs(20);
-    tokio::time::timeout(patience, remote.negotiate_version()).await.unwrap_or(Err(Error::RequestTimeoutError))
+        _ => Ok(Docker::connect_with_host(host)?.with_timeout(Duration::from_secs(TIMEOUT_SECONDS))),
+    }
 }
 
 fn unreachable(endpoint: &Endpoint, error: &Error) -> Problem {

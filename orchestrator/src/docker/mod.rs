@@ -17,6 +17,7 @@ mod program;
 mod pull;
 mod sidecar;
 mod store;
+mod tcp;
 
 use std::sync::Arc;
 

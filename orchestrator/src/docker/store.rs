@@ -4,6 +4,7 @@
 //! one that is named by their content, the seal, then points at it. Nobody sees half a toolkit, and the first seal wins.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bollard::models::{
     ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions, Volume, VolumeCreateRequest,
@@ -19,6 +20,10 @@ use super::chore::Thing;
 use super::labels::{self, role};
 use crate::pack::Pack;
 use crate::{Meter, Supplies, Toolkit};
+
+const RECENT: Duration = Duration::from_secs(1);
+
+pub type RecentVolumes = tokio::sync::Mutex<Option<(Instant, Arc<[Volume]>)>>;
 
 /// A payload that the engine has.
 pub struct Stored {
@@ -55,14 +60,28 @@ impl Engine {
     }
 
     pub(super) async fn stock_payloads(&self, payloads: Vec<Arc<dyn Payload>>) -> Result<Vec<Stored>> {
-        let volumes = self.volumes().await?;
+        let volumes = self.recent_volumes().await?;
         let known = payloads.iter().map(|payload| recall(&**payload, &volumes));
         if let Some(stored) = known.collect() {
             return Ok(stored);
         }
         let _alone = self.stocking.lock().await;
         let (volumes, ()) = tokio::try_join!(self.volumes(), self.check_fitness())?;
-        try_join_all(payloads.into_iter().map(|payload| self.store(payload, &volumes))).await
+        let stored = try_join_all(payloads.into_iter().map(|payload| self.store(payload, &volumes))).await;
+        self.recent_volumes.lock().await.take();
+        stored
+    }
+
+    /// One command asks several times, and for many targets at once.
+    pub(super) async fn recent_volumes(&self) -> Result<Arc<[Volume]>> {
+        let mut recent = self.recent_volumes.lock().await;
+        match recent.as_ref().filter(|(time, _)| time.elapsed() < RECENT) {
+            Some((_, volumes)) => Ok(volumes.clone()),
+            None => {
+                let volumes = self.volumes().await?.into();
+                Ok(recent.insert((Instant::now(), volumes)).1.clone())
+            }
+        }
     }
 
     pub(super) async fn volumes(&self) -> Result<Vec<Volume>> {

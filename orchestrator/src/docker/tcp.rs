@@ -1,0 +1,65 @@
+//! An engine across a network. The library's own transport connects anew for each request, which doubles its round
+//! trips and triples them under TLS, and it lets the kernel hold back small writes.
+
+use std::error::Error as StdError;
+use std::path::Path;
+use std::time::Duration;
+
+use bollard::errors::Error;
+use bollard::{API_DEFAULT_VERSION, BollardRequest, Docker};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::engine::{CONNECT_PATIENCE, TIMEOUT_SECONDS};
+
+/// Short, since a router may forget an idle connection without a word.
+const IDLE: Duration = Duration::from_secs(10);
+
+/// `address` is `HOST:PORT`, and `tls` the folder of its certificates.
+pub fn open(address: &str, tls: Option<&Path>) -> Result<Docker, Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_PATIENCE));
+    let connector = HttpsConnector::from((tcp, tls_settings(tls)?));
+    let client = Client::builder(TokioExecutor::new()).pool_idle_timeout(IDLE).build(connector);
+    let send = move |mut request: BollardRequest| {
+        // Without a version a request gets the engine's own, which so need not be asked for.
+        let unversioned = request.uri().to_string().replacen(&format!("/v{API_DEFAULT_VERSION}/"), "/", 1);
+        let response = unversioned.parse().map(|uri| {
+            *request.uri_mut() = uri;
+            client.request(request)
+        });
+        Box::pin(async move { Ok(response?.await?) })
+    };
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let address = Some(format!("{scheme}://{address}"));
+    Docker::connect_with_custom_transport(send, address, TIMEOUT_SECONDS, API_DEFAULT_VERSION)
+}
+
+fn tls_settings(folder: Option<&Path>) -> Result<ClientConfig, Error> {
+    let (builder, mut roots) = (ClientConfig::builder(), RootCertStore::empty());
+    let Some(folder) = folder else { return Ok(builder.with_root_certificates(roots).with_no_client_auth()) };
+    let [authority, certificate, key] = ["ca.pem", "cert.pem", "key.pem"].map(|file| folder.join(file));
+    roots.add_parsable_certificates(certificates(&authority)?);
+    let builder = builder.with_root_certificates(roots);
+    // An engine need not ask its clients for one.
+    if !certificate.exists() {
+        return Ok(builder.with_no_client_auth());
+    }
+    let private = PrivateKeyDer::from_pem_file(&key).map_err(|error| unusable(&key, &error))?;
+    builder.with_client_auth_cert(certificates(&certificate)?, private).map_err(|error| unusable(&key, &error))
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|error| unusable(file, &error))
+}
+
+fn unusable(file: &Path, error: &dyn StdError) -> Error {
+    std::io::Error::other(format!("cannot use {}: {error}", file.display())).into()
+}
