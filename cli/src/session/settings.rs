@@ -23,7 +23,7 @@ pub fn collect(console: &Console, history: String, commands: &mut [String]) -> V
         let inputrc = env::var_os("INPUTRC").map(PathBuf::from).into_iter();
         let inputrc = inputrc.chain([home().join(".inputrc"), "/etc/inputrc".into()]);
         files.extend(first_readable(inputrc).map(|text| (".inputrc".into(), text)));
-        files.extend(terminfo(term));
+        files.extend(terminfo(term).into_iter().flatten());
         files.push((".gdb_history".into(), history.into()));
     }
     files
@@ -92,14 +92,17 @@ fn split_source(command: &str) -> Option<(&str, &str)> {
     Some(command.split_at(command.len() - rest.len()))
 }
 
-fn terminfo(term: &str) -> Option<(String, Bytes)> {
-    let entry = format!("{}/{term}", term.chars().next().filter(|_| !term.contains('/'))?);
+/// A build of ncurses names an entry's folder either by its first letter or, as conda's does, by that letter's code.
+fn terminfo(term: &str) -> Option<[(String, Bytes); 2]> {
+    let letter = term.chars().next().filter(|_| !term.contains('/'))?;
+    let entries = [format!("{letter}/{term}"), format!("{:02x}/{term}", u32::from(letter))];
     let listed = ["TERMINFO", "TERMINFO_DIRS"].into_iter().filter_map(env::var_os);
     let listed: Vec<_> = listed.flat_map(|folders| env::split_paths(&folders).collect::<Vec<_>>()).collect();
     let usual =
         [home().join(".terminfo"), "/etc/terminfo".into(), "/lib/terminfo".into(), "/usr/share/terminfo".into()];
-    let description = first_readable(listed.into_iter().chain(usual).map(|folder| folder.join(&entry)))?;
-    Some((format!(".terminfo/{entry}"), description))
+    let places = listed.into_iter().chain(usual).flat_map(|folder| entries.each_ref().map(|entry| folder.join(entry)));
+    let description = first_readable(places)?;
+    Some(entries.map(|entry| (format!(".terminfo/{entry}"), description.clone())))
 }
 
 fn first_readable(mut files: impl Iterator<Item = PathBuf>) -> Option<Bytes> {

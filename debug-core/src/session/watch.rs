@@ -27,8 +27,10 @@ pub fn rules(view: View) -> Vec<Rule> {
         (libc::SYS_openat, None),
         (libc::SYS_access, None),
         (libc::SYS_stat, None),
-        // With flags this is `fstat` or `lstat`.
+        (libc::SYS_lstat, None),
+        // With other flags this is `fstat`.
         (libc::SYS_newfstatat, Some((3, 0))),
+        (libc::SYS_newfstatat, Some((3, libc::AT_SYMLINK_NOFOLLOW as u32))),
         (libc::SYS_kill, Some((1, libc::SIGINT as u32))),
         (libc::SYS_pwrite64, Some((2, 1))),
     ];
@@ -59,7 +61,9 @@ impl Watch {
                 Reply::Proceed
             }
             libc::SYS_openat => look_up(1, Purpose::Open),
-            libc::SYS_newfstatat => look_up(1, Purpose::Examine),
+            libc::SYS_newfstatat if call.argument(3) as u32 == 0 => look_up(1, Purpose::Examine),
+            libc::SYS_newfstatat => look_up(1, Purpose::ExamineLink),
+            libc::SYS_lstat => look_up(0, Purpose::ExamineLink),
             libc::SYS_stat | libc::SYS_access => look_up(0, Purpose::Examine),
             libc::SYS_readlink => look_up(0, Purpose::ReadLink),
             libc::SYS_kill => self.interrupt(call),

@@ -32,17 +32,6 @@ fn glibc_2_17() {
 }
 
 #[test]
-fn under_the_newest_gdb() {
-    needs!(docker(), conda("gdb"));
-    let target = start_ticker(&with_ticker(Image::distroless(), &ticker()).build(), &["--user=1000"]);
-    let commands = ["show version", EACH_THREAD, "delete", "call tick(-7)", "python print(6 * 7)"];
-    let outcome = attach(&target, &["-b", "tick"]).with_newest_gdb().batch(&commands).run();
-    outcome.succeeds().stdout_has_in_order(&[TICK_SOURCE, "GNU gdb (GDB)", " = 102\n", "42"]).never_says("arning");
-    target.wait_for_log("tick -7");
-    target.assert_runs_on();
-}
-
-#[test]
 fn debian_11() {
     needs!(docker(), conda("glibc-2.17"), program("mmdebstrap"));
     assert_debuggable(Image::debian("bullseye", &[]), &ticker().for_old_glibc(), &[]);

@@ -8,6 +8,7 @@ mod errors;
 mod host_process;
 mod images;
 mod libraries;
+mod newest_gdb;
 mod privileges;
 mod run;
 mod sources;

@@ -25,6 +25,8 @@ pub struct Lookup<'a> {
 pub enum Purpose {
     Open,
     Examine,
+    /// Newer versions of gdb try a debug file only if this finds it.
+    ExamineLink,
     ReadLink,
 }
 

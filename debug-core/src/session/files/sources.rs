@@ -36,7 +36,8 @@ impl Sources {
         // Python looks for its modules in many places, and two folders of settings are named like D sources.
         let is_gdbs_own = lookup.path.extension().is_some_and(|extension| extension == "py")
             || ["gdbinit.d", "gconv-modules.d"].iter().any(|name| lookup.path.ends_with(name));
-        if !is_source(lookup.path) || is_gdbs_own || lookup.purpose == Purpose::ReadLink {
+        if !is_source(lookup.path) || is_gdbs_own || matches!(lookup.purpose, Purpose::ReadLink | Purpose::ExamineLink)
+        {
             return Reply::Proceed;
         }
         let in_image = session.root.open(lookup.path).ok().filter(|_| lookup.path.is_absolute());

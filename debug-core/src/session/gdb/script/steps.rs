@@ -91,7 +91,10 @@ fn first_stop(session: &Session) -> Vec<Planned> {
             .collect(),
         Start::Attach if !request.breakpoints.is_empty() => vec![to_breakpoint],
         Start::Attach if request.console == Console::Batch && !request.commands.is_empty() => vec![],
-        Start::Attach | Start::Held { run_to: RunTo::FirstInstruction, .. } => vec![own("frame")],
+        // A tool has the frame from the stop's record, and gdb 18 would print it as plain text.
+        Start::Attach | Start::Held { run_to: RunTo::FirstInstruction, .. } => {
+            Vec::from_iter((!matches!(request.console, Console::Mi(_))).then(|| own("frame")))
+        }
         Start::Held { run_to: RunTo::FirstStop, .. } if request.breakpoints.is_empty() => vec![own("continue")],
         Start::Held { run_to: RunTo::FirstStop, .. } => vec![to_breakpoint],
         Start::Held { run_to: RunTo::Main, .. } => {
