@@ -1,8 +1,11 @@
 //! cuda-gdb on a real NVIDIA GPU, in an image with no shell.
 
+use gdbside_tests::dap::{Editor, named};
+use gdbside_tests::fixtures::line_of;
 use gdbside_tests::gpu::{NVIDIA_OPTIONS, cuda_image, nvidia_options};
-use gdbside_tests::{Container, Outcome, docker, keys};
+use gdbside_tests::{Container, Outcome, docker, keys, repository};
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 use super::{ON_THE_GPU, gdbside};
 
@@ -105,6 +108,29 @@ fn the_target_survives_a_detach_straight_after_the_attach() {
         over_mi().expect("(gdb)").signal(Signal::SIGKILL);
         target.assert_runs_on();
         over_mi().send("1-target-detach\n").expect("1^done").finish().succeeds();
+        target.assert_runs_on();
+    }
+}
+
+#[test]
+fn an_editor_steps_in_a_kernel_and_leaves_the_program_running() {
+    needs_gpu!();
+    let (target, line) = (start(&[]), line_of("cli/examples/array-transform.cu", "int position ="));
+    for leaves_while_it_runs in [false, true, false, true] {
+        let mut editor = Editor::start();
+        editor.begin("attach", json!({"target": target.name(), "source": [repository().join("cli/examples")]}));
+        editor.break_at(&line, json!({}));
+        let thread = editor.first_stop("breakpoint")["threadId"].take();
+        editor.run_to("next", &thread, "step");
+        let frame = editor.run_to("next", &thread, "step");
+        assert_eq!(frame["line"], line.1 + 2);
+        let locals = editor.locals(&frame);
+        assert_eq!(named(&locals, "element")["value"], named(&locals, "position")["value"]);
+        if leaves_while_it_runs {
+            editor.ask("setBreakpoints", json!({"source": {"path": line.0}, "breakpoints": []}));
+            editor.ask("continue", json!({"threadId": thread}));
+        }
+        editor.disconnect();
         target.assert_runs_on();
     }
 }
