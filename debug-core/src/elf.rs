@@ -98,6 +98,14 @@ pub fn linked_libraries(file: File) -> Vec<String> {
     needed.into_iter().flatten().chain(cuda).map(|name| String::from_utf8_lossy(name).into_owned()).collect()
 }
 
+/// Where in the file its read-only data lies.
+pub fn constants(file: File) -> Option<std::ops::Range<u64>> {
+    let data = &ReadCache::new(file);
+    let sections = Header::parse(data).ok()?.sections(LittleEndian, data).ok()?;
+    let (start, length) = sections.section_by_name(LittleEndian, b".rodata")?.1.file_range(LittleEndian)?;
+    Some(start..start.checked_add(length)?)
+}
+
 fn interpreter<'a>(segments: &[<Header as FileHeader>::ProgramHeader], data: impl ReadRef<'a>) -> Option<String> {
     let segment = segments.iter().find(|segment| segment.p_type(LittleEndian) == PT_INTERP)?;
     Some(String::from_utf8_lossy(segment.interpreter(LittleEndian, data).ok()??).into_owned())

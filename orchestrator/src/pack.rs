@@ -52,25 +52,30 @@ impl Pack {
         Ok(Self { name, bytes: manifest.bytes(), manifest: Arc::new(manifest) })
     }
 
-    /// The tar, compressed with zstd. It is made once, and kept in the user's cache where there is one.
-    pub async fn compressed(payload: Arc<dyn Payload>, name: &str, progress: &dyn Progress) -> Result<tokio::fs::File> {
+    /// The tar, compressed. It is made once, and kept in the user's cache where there is one.
+    pub async fn compressed(
+        payload: Arc<dyn Payload>,
+        name: &str,
+        compression: Compression,
+        progress: &dyn Progress,
+    ) -> Result<tokio::fs::File> {
         let folder = cache_folder().filter(|folder| std::fs::create_dir_all(folder).is_ok());
-        let place = folder.as_ref().map(|folder| folder.join(format!("{name}.tar.zst")));
+        let extension = if compression == Compression::Gzip { "gz" } else { "zst" };
+        let place = folder.as_ref().map(|folder| folder.join(format!("{name}.tar.{extension}")));
         if let Some(file) = place.as_ref().and_then(|place| std::fs::File::open(place).ok()) {
             return Ok(file.into());
         }
+        let what = format!("cannot pack {}", payload.name());
         let _meter = progress.begin(&format!("Packing {} (first use)", payload.name()));
         let manifest = Self::recall(payload).await?.manifest;
         let compress = move || {
             let draft = tempfile::NamedTempFile::new_in(folder.unwrap_or_else(std::env::temp_dir))?;
-            let mut encoder = zstd::Encoder::new(draft.as_file(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
-            write_tar(&manifest, Path::new(""), &mut encoder)?;
-            encoder.finish()?;
+            compression.write_tar(&manifest, draft.as_file())?;
             let file = draft.reopen()?;
             let _ = place.map(|place| draft.persist(place));
             io::Result::Ok(file.into())
         };
-        tokio::task::spawn_blocking(compress).await.expect("packing does not panic").context("cannot pack the toolkit")
+        tokio::task::spawn_blocking(compress).await.expect("packing does not panic").context(&what)
     }
 
     /// A tar that holds the files below the relative path `folder`. It is made as it is read.
@@ -83,6 +88,29 @@ impl Pack {
             }
         });
         futures_util::stream::poll_fn(move |context| pieces.poll_recv(context))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compression {
+    /// For an image's own tools.
+    Gzip,
+    /// For the agent.
+    Zstd,
+}
+
+impl Compression {
+    fn write_tar(self, manifest: &Manifest, file: &std::fs::File) -> io::Result<()> {
+        match self {
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(file, flate2::Compression::default());
+                write_tar(manifest, Path::new(""), &mut encoder).and_then(|()| encoder.try_finish())
+            }
+            Self::Zstd => {
+                let mut encoder = zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                write_tar(manifest, Path::new(""), &mut encoder).and_then(|()| encoder.do_finish())
+            }
+        }
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) fn need() -> Need {
 
 /// Adds what an ephemeral container needs, to a base with a shell.
 pub fn with_tar(base: ImageRecipe) -> ImageRecipe {
-    base.host_program("tar").host_program("mkdir")
+    base.host_program("tar").host_program("mkdir").host_program("gzip")
 }
 
 /// Stands for the stock image, which this cluster cannot pull.

@@ -140,6 +140,8 @@ impl Payload for DebuggerPayload {
         manifest.add_folder("locale/C.utf8", Path::new("/usr/lib/locale/C.utf8"), |_| true);
         manifest.add_folder("share/source-highlight", Path::new("/usr/share/source-highlight"), |_| true);
         manifest.add_folder("share/printers/libstdcxx", Path::new("/usr/share/gcc/python/libstdcxx"), |_| true);
+        // Unicode's tables are a third of the toolkit. The highlighter's regex library links them, and gdb reads none.
+        manifest.hollow_out("lib/libicudata.");
         Ok(manifest)
     }
 }

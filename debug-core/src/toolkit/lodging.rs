@@ -17,7 +17,7 @@ use crate::{Context, Result};
 /// Holds a folder for each payload, named by its content.
 pub const FOLDER: &str = "/tmp/.gdbside";
 /// Not empty if an agent has run since it was last emptied.
-const USED: &str = "/tmp/.gdbside/used";
+pub const USED: &str = "/tmp/.gdbside/used";
 
 /// The subcommands for [`lodge`] and [`keep`].
 pub const LODGE: &str = "lodge";
@@ -27,6 +27,8 @@ pub const KEEP: &str = "keep";
 pub const READY: u8 = 1;
 /// The client answers with the length of a tar that zstd has compressed, in eight big-endian bytes, and the tar.
 pub const SEND_TOOLKIT: u8 = 2;
+/// A shell that is about to receive the agent has `gzip`.
+pub const SEND_GZIP: u8 = 3;
 
 /// A shell script that ends once no agent has run for `seconds`.
 pub fn wait_script(seconds: &str) -> String {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +19,8 @@ const LAUNCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/launch"));
 
 enum Content {
     File(PathBuf),
+    /// A file with this range of it zeroed.
+    Hollow(PathBuf, Range<u64>),
     Embedded(&'static [u8]),
 }
 
@@ -89,10 +92,21 @@ impl Manifest {
         self.files.retain(|place, _| !place.to_string_lossy().starts_with(prefix));
     }
 
+    /// Zeroes the constants of the libraries whose place starts so. They still load, and compress to nothing.
+    pub fn hollow_out(&mut self, prefix: &str) {
+        for (_, content) in self.files.iter_mut().filter(|(place, _)| place.to_string_lossy().starts_with(prefix)) {
+            if let Content::File(path) = content
+                && let Some(constants) = File::open(&path).ok().and_then(crate::elf::constants)
+            {
+                *content = Content::Hollow(path.clone(), constants);
+            }
+        }
+    }
+
     /// The file of this machine that goes to `place`.
     pub fn source_of(&self, place: impl AsRef<Path>) -> Option<&Path> {
         match self.files.get(place.as_ref())? {
-            Content::File(file) => Some(file),
+            Content::File(file) | Content::Hollow(file, _) => Some(file),
             Content::Embedded(_) => None,
         }
     }
@@ -100,7 +114,7 @@ impl Manifest {
     /// About the size of the tar.
     pub fn bytes(&self) -> u64 {
         let size = |content: &Content| match content {
-            Content::File(file) => file.metadata().map_or(0, |file| file.len()),
+            Content::File(file) | Content::Hollow(file, _) => file.metadata().map_or(0, |file| file.len()),
             Content::Embedded(bytes) => bytes.len() as u64,
         };
         self.files.values().map(|content| size(content).next_multiple_of(512) + 512).sum()
@@ -133,6 +147,15 @@ impl Manifest {
                         *bytes,
                     )?;
                 }
+                Content::Hollow(path, zeroed) => {
+                    let mut bytes = fs::read(path)?;
+                    bytes.get_mut(zeroed.start as usize..zeroed.end as usize).unwrap_or_default().fill(0);
+                    archive.append_data(
+                        &mut header(EntryType::Regular, 0o644, bytes.len() as u64, 0),
+                        place,
+                        &*bytes,
+                    )?;
+                }
                 Content::File(path) => {
                     let file = File::open(path)?;
                     let metadata = file.metadata()?;
@@ -157,7 +180,7 @@ impl Manifest {
         for (place, content) in &self.files {
             match content {
                 Content::Embedded(bytes) => root.create(place, 0o755)?.write_all(bytes)?,
-                Content::File(file) => {
+                Content::File(file) | Content::Hollow(file, _) => {
                     let up: PathBuf = folder.join(place).ancestors().skip(2).map(|_| "..").collect();
                     root.link(place, &up.join(file.canonicalize()?.strip_prefix("/").map_err(io::Error::other)?))?;
                 }

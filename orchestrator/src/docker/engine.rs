@@ -7,7 +7,7 @@ use std::time::Duration;
 use bollard::errors::Error;
 use bollard::models::ContainerSummary;
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
-use bollard::{API_DEFAULT_VERSION, Docker, KnownHosts, SshOptions};
+use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker, KnownHosts, SshOptions};
 use debug_core::{Problem, Result};
 use tokio::sync::Mutex;
 
@@ -21,7 +21,7 @@ pub(super) const TIMEOUT_SECONDS: u64 = 1800;
 pub(super) const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 const REMOVAL_POLLS: u32 = 1500;
 const POLL: Duration = Duration::from_millis(20);
-const OLDEST_API: (u32, u32) = (1, 41);
+pub(super) const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
 
 #[derive(Clone)]
 pub struct Engine {
@@ -78,8 +78,8 @@ impl Engine {
         let version = self.api.version().await.map_err(|error| self.problem("cannot read the version", error))?;
         let [api, system, cpu] = [version.api_version, version.os, version.arch].map(Option::unwrap_or_default);
         let number = api.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
-        if number < Some(OLDEST_API) {
-            return Err(Problem::new(format!("{} speaks API {api}, and gdbside needs 1.41", self.endpoint))
+        if number < Some((OLDEST_API.major_version, OLDEST_API.minor_version)) {
+            return Err(Problem::new(format!("{} speaks API {api}, and gdbside needs {OLDEST_API}", self.endpoint))
                 .hint("upgrade it to Docker 20.10, Podman 4 or later"));
         }
         if (&*system, &*cpu) != ("linux", "amd64") {

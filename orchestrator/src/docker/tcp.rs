@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::errors::Error;
-use bollard::{API_DEFAULT_VERSION, BollardRequest, Docker};
+use bollard::{BollardRequest, Docker};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -15,7 +15,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::engine::{CONNECT_PATIENCE, TIMEOUT_SECONDS};
+use super::engine::{CONNECT_PATIENCE, OLDEST_API, TIMEOUT_SECONDS};
 
 /// Short, since a router may forget an idle connection without a word.
 const IDLE: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ pub fn open(address: &str, tls: Option<&Path>) -> Result<Docker, Error> {
     let client = Client::builder(TokioExecutor::new()).pool_idle_timeout(IDLE).build(connector);
     let send = move |mut request: BollardRequest| {
         // Without a version a request gets the engine's own, which so need not be asked for.
-        let unversioned = request.uri().to_string().replacen(&format!("/v{API_DEFAULT_VERSION}/"), "/", 1);
+        let unversioned = request.uri().to_string().replacen(&format!("/v{OLDEST_API}/"), "/", 1);
         let response = unversioned.parse().map(|uri| {
             *request.uri_mut() = uri;
             client.request(request)
@@ -39,10 +39,12 @@ pub fn open(address: &str, tls: Option<&Path>) -> Result<Docker, Error> {
     };
     let scheme = if tls.is_some() { "https" } else { "http" };
     let address = Some(format!("{scheme}://{address}"));
-    Docker::connect_with_custom_transport(send, address, TIMEOUT_SECONDS, API_DEFAULT_VERSION)
+    // The library still reads the answers by this version, and by the oldest it takes nothing for granted.
+    Docker::connect_with_custom_transport(send, address, TIMEOUT_SECONDS, &OLDEST_API)
 }
 
 fn tls_settings(folder: Option<&Path>) -> Result<ClientConfig, Error> {
+    #[expect(deprecated, reason = "the process has one provider, which `main` installs")]
     let (builder, mut roots) = (ClientConfig::builder(), RootCertStore::empty());
     let Some(folder) = folder else { return Ok(builder.with_root_certificates(roots).with_no_client_auth()) };
     let [authority, certificate, key] = ["ca.pem", "cert.pem", "key.pem"].map(|file| folder.join(file));

@@ -1,6 +1,6 @@
 //! Gets an agent running in a carrier, and uploads what the carrier does not have yet.
 //!
-//! The image's own tools receive the agent. The agent then receives the debugger, compressed.
+//! The image's own tools receive the agent. The agent then receives the debugger.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use debug_core::toolkit::lodging::{self, FOLDER};
 use debug_core::toolkit::{AGENT_COMMAND, Payload};
 use debug_core::{Context, Problem, Result};
 use futures_util::StreamExt;
-use tokio::sync::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Mutex, OnceCell};
 use tokio_util::io::ReaderStream;
 
 use super::Cluster;
@@ -19,16 +20,19 @@ use super::carrier::{Carrier, Tools};
 use super::container::Container;
 use super::upload::{begin, send_agent, upload};
 use crate::agent::split_output;
-use crate::pack::Pack;
+use crate::pack::{Compression, Pack};
 use crate::{Agent, Supplies, Toolkit};
 
 /// Each payload is read once, however many pods it goes to.
 #[derive(Default)]
-pub struct Packs(Mutex<HashMap<String, Arc<Pack>>>);
+pub struct Packs {
+    packs: Mutex<HashMap<String, Arc<Pack>>>,
+    gzipped_agent: OnceCell<Bytes>,
+}
 
 impl Packs {
     pub async fn get(&self, payload: Arc<dyn Payload>) -> Result<Arc<Pack>> {
-        let mut packs = self.0.lock().await;
+        let mut packs = self.packs.lock().await;
         if !packs.contains_key(payload.name()) {
             packs.insert(payload.name().into(), Arc::new(Pack::recall(payload.clone()).await?));
         }
@@ -42,13 +46,24 @@ impl Packs {
         }
     }
 
+    pub async fn gzipped_agent(&self, cluster: &Cluster, supplies: &Supplies) -> Result<Bytes> {
+        let read = async || {
+            let (agent, mut bytes) = (supplies.agent.clone(), Vec::new());
+            let name = self.name(agent.clone()).await?;
+            let mut file = Pack::compressed(agent, &name, Compression::Gzip, &*cluster.progress).await?;
+            file.read_to_end(&mut bytes).await.context("cannot read the packed agent").map(|_| bytes.into())
+        };
+        self.gzipped_agent.get_or_try_init(read).await.cloned()
+    }
+
     /// Does the work on this machine ahead of an upload.
     pub async fn prepare(&self, cluster: &Cluster, supplies: &Supplies) -> Result<()> {
-        self.get(supplies.agent.clone()).await?;
-        if let Some(Toolkit::Packed(payload)) = &supplies.toolkit {
-            Pack::compressed(payload.clone(), &self.name(payload.clone()).await?, &*cluster.progress).await?;
-        }
-        Ok(())
+        let toolkit = async {
+            let Some(Toolkit::Packed(payload)) = &supplies.toolkit else { return Ok(()) };
+            let name = self.name(payload.clone()).await?;
+            Pack::compressed(payload.clone(), &name, Compression::Zstd, &*cluster.progress).await.map(drop)
+        };
+        tokio::try_join!(self.gzipped_agent(cluster, supplies), toolkit).map(drop)
     }
 }
 
@@ -85,7 +100,7 @@ pub async fn start_agent(target: &Container, carrier: &Carrier, supplies: &Suppl
     };
     tracing::debug!("the agent runs");
     if let Some((payload, name)) = toolkit.as_ref().filter(|_| answer == lodging::SEND_TOOLKIT) {
-        let file = Pack::compressed(Arc::clone(payload), name, &*target.cluster.progress).await?;
+        let file = Pack::compressed(Arc::clone(payload), name, Compression::Zstd, &*target.cluster.progress).await?;
         let bytes = file.metadata().await.context("cannot read the packed toolkit")?.len();
         let meter = target.cluster.progress.begin(&format!("Sending {} to pod {}", payload.name(), target.pod));
         let length = futures_util::stream::iter([Ok(Bytes::copy_from_slice(&bytes.to_be_bytes()))]);

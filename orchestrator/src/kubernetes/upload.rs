@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bytes::Bytes;
 use debug_core::protocol::Channel;
 use debug_core::protocol::link::Writer;
-use debug_core::toolkit::lodging::{self, FOLDER};
+use debug_core::toolkit::lodging::{FOLDER, READY, SEND_GZIP, SEND_TOOLKIT, USED};
 use debug_core::{Context, Problem, Result};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
@@ -31,7 +31,7 @@ pub async fn begin(target: &Container, carrier: &Carrier, command: &[&str]) -> R
     let first = remote.output.next().await;
     // An agent that needs nothing greets at once. A runtime that cannot execute the command says so on stdout.
     let answer = first.as_ref().filter(|(channel, _)| *channel == Channel::Stdout).map(|(_, bytes)| bytes[0]);
-    let answer = answer.filter(|byte| [lodging::READY, lodging::SEND_TOOLKIT].contains(byte));
+    let answer = answer.filter(|byte| [READY, SEND_TOOLKIT, SEND_GZIP].contains(byte));
     let unread = first.map(|(channel, bytes)| (channel, bytes.slice(usize::from(answer.is_some())..)));
     remote.output = futures_util::stream::iter(unread).chain(remote.output).boxed();
     Ok(match answer {
@@ -41,29 +41,30 @@ pub async fn begin(target: &Container, carrier: &Carrier, command: &[&str]) -> R
 }
 
 pub async fn send_agent(target: &Container, carrier: &Carrier, supplies: &Supplies, stage: &str) -> Result<()> {
-    let pack = target.cluster.packs.get(supplies.agent.clone()).await?;
-    let unreadable = "cannot read the agent's files";
-    let below_tmp = format!("{}/{stage}", FOLDER.trim_start_matches("/tmp/"));
-    let (script, tar) = match carrier.tools {
+    let (packs, unreadable) = (&target.cluster.packs, "cannot read the agent's files");
+    let plain_tar = async |folder: &str| packs.get(supplies.agent.clone()).await.map(|pack| pack.tar(folder));
+    let unpack = match carrier.tools {
         Tools::Shell => {
-            let tar = pack.tar("").try_collect::<Vec<_>>().await.context(unreadable)?.concat();
-            (cut_script(&tar).context(unreadable)?, futures_util::stream::iter([Ok(tar.into())]).boxed())
+            let pieces = plain_tar("").await?.try_collect::<Vec<_>>().await;
+            pieces.and_then(|pieces| cut_script(&pieces.concat())).context(unreadable)?
         }
-        Tools::ShellAndTar => ("exec tar -xf -".into(), pack.tar("").boxed()),
-        Tools::Tar => (String::new(), pack.tar(&below_tmp).boxed()),
+        Tools::ShellAndTar | Tools::Tar => "tar -xf -".into(),
     };
-    let script =
-        format!("set -e; printf '\\{:o}'; mkdir -p {FOLDER}/{stage}; cd {FOLDER}/{stage}; {script}", lodging::READY);
+    let script = format!(
+        "set -e; unpack() {{ mkdir -p {FOLDER}/{stage}; echo >{USED}; cd {FOLDER}/{stage}; {unpack}; }}; \
+         if command -v gzip >/dev/null; then printf '\\{SEND_GZIP:o}'; gzip -d | unpack; \
+         else printf '\\{READY:o}'; unpack; fi"
+    );
 
     // The container can be entered well before the kubelet reports that it runs.
     let (since, mut tries, mut has_started) = (Instant::now(), 0, carrier.has_started);
-    let mut remote = loop {
+    let (answer, mut remote) = loop {
         let reached = match carrier.tools {
-            Tools::Tar => enter_with_tar(target, carrier).await?,
-            _ => begin(target, carrier, &["sh", "-c", &script]).await?.map(|(_, remote)| remote),
+            Tools::Tar => enter_with_tar(target, carrier).await?.map(|remote| (READY, remote)),
+            _ => begin(target, carrier, &["sh", "-c", &script]).await?,
         };
         let complaint = match reached {
-            Ok(remote) => break remote,
+            Ok(entered) => break entered,
             Err(complaint) if has_started => {
                 return Err(Problem::new(format!(
                     "cannot enter the debug container of pod `{}`: {complaint}",
@@ -84,6 +85,13 @@ pub async fn send_agent(target: &Container, carrier: &Carrier, supplies: &Suppli
         pace::pause(since).await;
     };
     tracing::debug!(tries, "the carrier runs");
+    let tar = match carrier.tools {
+        _ if answer == SEND_GZIP => {
+            futures_util::stream::iter([Ok(packs.gzipped_agent(&target.cluster, supplies).await?)]).boxed()
+        }
+        Tools::Tar => plain_tar(&format!("{}/{stage}", FOLDER.trim_start_matches("/tmp/"))).await?.boxed(),
+        Tools::Shell | Tools::ShellAndTar => plain_tar("").await?.boxed(),
+    };
     let mut input = std::mem::replace(&mut remote.input, Box::pin(tokio::io::sink()));
     let sending = async move { upload(tar, &mut input, None).await.and(input.shutdown().await) };
     let (_, outcome) = tokio::join!(sending, remote.finish());
