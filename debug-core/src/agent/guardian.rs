@@ -8,7 +8,6 @@ use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -18,8 +17,7 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use nix::sys::wait::{WaitPidFlag, WaitStatus, wait, waitpid};
 use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork};
 
-use crate::seccomp::{Listener, Reply};
-use crate::session::{Journal, serve};
+use crate::session::{serve, take_over};
 
 /// The signals that ask the agent to let go of the target and finish.
 pub const ENDINGS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
@@ -109,32 +107,21 @@ fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
     let (program, entrusted) = if may_be_alive { receive(socket).unwrap_or_default() } else { Default::default() };
     let mut entrusted = entrusted.into_iter();
     let Some((first, file)) = entrusted.next().zip(entrusted.next().map(File::from)) else { return };
-    let (journal, _continued) = if program == NO_PROGRAM {
-        // A gdb that a signal cuts short may leave a breakpoint.
-        let journal = Arc::new(Journal::inherit(file));
-        let following = journal.clone();
-        std::thread::spawn(move || {
-            Listener::from(first).serve(|call| {
-                following.follow(call);
-                Reply::Proceed
-            })
-        });
-        (Some(journal), None)
-    } else {
-        (None, Some(serve::dismiss_orphan(program, first.into(), file)))
-    };
     for output in entrusted {
         std::thread::spawn(move || io::copy(&mut File::from(output), &mut io::sink()));
     }
+    let _continued = if program == NO_PROGRAM {
+        take_over(first.into(), file, DETACH_PATIENCE);
+        None
+    } else {
+        Some(serve::dismiss_orphan(program, first.into(), file))
+    };
     let (done, all_gone) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
         while wait().is_ok() {}
         drop(done);
     });
     let _ = all_gone.recv_timeout(DETACH_PATIENCE);
-    if let Some(journal) = journal {
-        journal.restore_code();
-    }
 }
 
 fn receive(socket: &UnixStream) -> nix::Result<(i32, Vec<OwnedFd>)> {

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::powers::Powers;
-pub use self::rescue::Journal;
+pub use self::rescue::take_over;
 use self::thread_db::ThreadDb;
 use self::view::{Entrance, View};
 use self::workspace::Workspace;
