@@ -33,10 +33,14 @@ impl Captured {
     /// gdb has shown the innermost one already.
     pub fn select_frame(&self) -> Vec<String> {
         let commands = |wanted| {
-            let go_on = format!("(unsigned long) $sp != {wanted:#x}");
+            // gdb reads expressions in the language of the frame, so these have no cast and no comparison.
+            let is_another = format!("$sp - {wanted}");
+            let count = format!(
+                "set $_gdbside_up = $_gdbside_up + 1\nif $_gdbside_up - {MAX_FRAMES_PASSED}\nelse\nloop_break\nend"
+            );
             [
-                format!("set $_gdbside_up = {MAX_FRAMES_PASSED}\nwhile {go_on} && $_gdbside_up--\nup-silently\nend"),
-                format!("if {go_on}\nselect-frame 0\nelse\nif $_gdbside_up < {MAX_FRAMES_PASSED}\nframe\nend\nend"),
+                format!("set $_gdbside_up = 0\nwhile {is_another}\nup-silently\n{count}\nend"),
+                format!("if {is_another}\nselect-frame 0\nelse\nif $_gdbside_up\nframe\nend\nend"),
             ]
         };
         self.frame.into_iter().flat_map(commands).collect()

@@ -45,6 +45,16 @@ fn abort_in_pid_1_is_reported_as_such_and_the_program_dies_as_it_would_have() {
 }
 
 #[test]
+fn a_rust_program_opens_in_its_own_frame() {
+    needs!(docker(), program("rustc"));
+    let folder = tempfile::tempdir().unwrap();
+    let source = gdbside_tests::repository().join("tests/fixtures/giving-up.rs");
+    gdbside_tests::run(std::process::Command::new("rustc").arg("-g").arg(source).current_dir(&folder)).succeeds();
+    let (bundle, _) = caught(Image::distroless().app(folder.path().join("giving-up")), &["/app/giving-up"]);
+    bundle.ask(&["p attempts"]).stdout_has("$1 = 3").never_says("No symbol").never_says("language");
+}
+
+#[test]
 fn a_failed_assertion_gives_its_message() {
     needs!(docker());
     let outcome = Bundle::new().run(&recipe().build(), &[], &["sh", "-c", "/app/failing assertion; exit $?"]);

@@ -72,9 +72,9 @@ fn attach(session: &Session, only_stacks: bool) -> Vec<Planned> {
         Some(captured) => captured.load.clone(),
         None => format!("with suppress-cli-notifications on -- attach {}", process.pid),
     });
-    commands.extend(["with language c -- set $_gdbside_attached = 1".into(), Marker::Attached.command()]);
+    commands.push(Marker::Attached.command());
     let attach = Planned { step: Step::Own, commands, only_reads: true };
-    vec![attach, Planned { only_reads: true, ..own("if $_isvoid($_gdbside_attached)\nquit\nend") }]
+    vec![attach, Planned { only_reads: true, ..own("if $_thread\nelse\nquit\nend") }]
 }
 
 fn first_stop(session: &Session) -> Vec<Planned> {
