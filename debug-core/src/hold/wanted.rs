@@ -60,13 +60,58 @@ fn names(process: &Process) -> Vec<&str> {
 }
 
 fn script_of(shell: &Process) -> Option<String> {
-    let (options, operands): (Vec<_>, Vec<_>) = shell.arguments.iter().skip(1).partition(|word| word.starts_with('-'));
-    let operand = operands.into_iter().find(|word| *word != "pipefail")?;
-    if options.iter().any(|option| !option.starts_with("--") && option.contains('c')) {
-        return Some(operand.clone());
-    }
+    let operand = match invocation(shell.arguments.get(1..)?)? {
+        Invocation::Text(text) => return Some(text.into()),
+        Invocation::File(file) => file,
+    };
     // The script may have changed folder since, but dash and bash keep it open as descriptors 10 and 255.
     let open = |descriptor| std::fs::read_link(format!("/proc/{}/fd/{descriptor}", shell.pid)).ok();
     let path = [255, 10].into_iter().filter_map(open).find(|path| path.file_name() == Path::new(operand).file_name());
     Root::of_process(shell.pid).ok()?.read_text(path.unwrap_or(operand.into()), MAX_SCRIPT_BYTES).ok()
+}
+
+#[derive(Debug, PartialEq)]
+enum Invocation<'a> {
+    Text(&'a str),
+    File(&'a str),
+}
+
+/// A shell's own options end at its first operand. What follows is the script's.
+fn invocation(arguments: &[String]) -> Option<Invocation<'_>> {
+    let (mut words, mut is_text) = (arguments.iter(), false);
+    loop {
+        let word = words.next()?;
+        match word.strip_prefix(['-', '+']) {
+            None => return Some(if is_text { Invocation::Text(word) } else { Invocation::File(word) }),
+            Some("-rcfile" | "-init-file") => drop(words.next()),
+            Some(long) if long.starts_with('-') => {}
+            Some(letters) => {
+                is_text |= letters.contains('c');
+                letters.matches(['o', 'O']).for_each(|_| _ = words.next());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_script_is_found_behind_any_options_and_before_any_arguments(
+            before in "(-e |-euo pipefail |\\+o noglob |--norc |--rcfile rc |-O extglob ){0,3}",
+            text in "(-c |-ec )?",
+            after in "( server| -c| -config| -o| app.conf){0,4}",
+        ) {
+            let words: Vec<String> = format!("{before}{text}start{after}").split(' ').map(Into::into).collect();
+            let expected = if text.is_empty() { Invocation::File("start") } else { Invocation::Text("start") };
+            prop_assert_eq!(invocation(&words), Some(expected));
+        }
+    }
 }
