@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use debug_core::Problem;
 use debug_core::protocol::{
-    Answer, Candidate, Ending, INPUT_WINDOW, Input, Question, RunTo, SessionEvent, ToAgent, ToClient,
+    Answer, Candidate, Channel, Ending, INPUT_WINDOW, Input, Question, RunTo, SessionEvent, ToAgent, ToClient,
 };
 use orchestrator::Agent;
 use tokio::time::Instant;
@@ -96,9 +97,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
                 }
                 // Before the agent's messages, since the program printed this before it stopped.
                 output = RunningProgram::next_output(self.program.as_deref_mut()) => {
-                    if let Some((channel, bytes)) = output && self.session.terminal.show(Source::Program, channel, &bytes).is_err() {
-                        self.on_closed_output();
-                    }
+                    output.inspect(|(channel, bytes)| self.show(Source::Program, *channel, bytes));
                 }
                 message = self.agent.receive() => match message {
                     Ok(ToClient::Done(result)) => return Outcome { problem: result.err(), ..self.outcome },
@@ -124,9 +123,11 @@ impl<'a, 'options> Conversation<'a, 'options> {
         self.send(&ToAgent::End);
     }
 
-    fn on_closed_output(&mut self) {
-        self.outcome.signal.get_or_insert(libc::SIGPIPE);
-        self.end();
+    fn show(&mut self, source: Source, channel: Channel, bytes: &Bytes) {
+        if self.session.terminal.show(source, channel, bytes).is_err() {
+            self.outcome.signal.get_or_insert(libc::SIGPIPE);
+            self.end();
+        }
     }
 
     async fn on_signal(&mut self, signal: Signal) {
@@ -167,11 +168,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
 
     async fn on_message(&mut self, message: ToClient, signals: &mut Signals) {
         match message {
-            ToClient::Output(channel, bytes) => {
-                if self.session.terminal.show(Source::Debugger, channel, &bytes).is_err() {
-                    self.on_closed_output();
-                }
-            }
+            ToClient::Output(channel, bytes) => self.show(Source::Debugger, channel, &bytes),
             ToClient::InputTaken => self.inputs_on_their_way = self.inputs_on_their_way.saturating_sub(1),
             ToClient::Note(text) => self.session.terminal.note(&text),
             ToClient::Ask(Question::File(wanted)) => {
@@ -193,17 +190,7 @@ impl<'a, 'options> Conversation<'a, 'options> {
                 self.answer(self.outcome.is_granted);
             }
             ToClient::Ask(Question::Confirm(question)) => {
-                let (deadline, terminal) = (self.session.deadline, &mut self.session.terminal);
-                let question = format!("{} [y/N] ", report::printable(&question));
-                let agrees = terminal.can_ask()
-                    && tokio::select! {
-                                           answer = terminal.ask(&question) => ["y", "yes"].contains(&answer.to_lowercase().as_str()),
-                                           signal = signals.ending() => {
-                    self.outcome.signal = Some(signal);
-                    false
-                    }
-                                           () = until(deadline) => false,
-                                       };
+                let agrees = self.session.terminal.can_ask() && self.confirm(&question, signals).await;
                 if self.outcome.signal.is_some() {
                     self.end();
                 }
@@ -211,6 +198,18 @@ impl<'a, 'options> Conversation<'a, 'options> {
             }
             ToClient::Session(event) => self.on_event(event),
             message => tracing::debug!(?message, "not part of a session"),
+        }
+    }
+
+    async fn confirm(&mut self, question: &str, signals: &mut Signals) -> bool {
+        let (deadline, question) = (self.session.deadline, format!("{} [y/N] ", report::printable(question)));
+        tokio::select! {
+            answer = self.session.terminal.ask(&question) => ["y", "yes"].contains(&answer.to_lowercase().as_str()),
+            signal = signals.ending() => {
+                self.outcome.signal = Some(signal);
+                false
+            }
+            () = until(deadline) => false,
         }
     }
 

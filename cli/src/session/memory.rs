@@ -12,6 +12,7 @@ use crate::options::SessionOptions;
 /// The agent is not trusted to stop adding either.
 const MAX_BREAKPOINTS: usize = 10_000;
 const MAX_HISTORY: usize = 1000;
+const MAX_ENTRY_BYTES: usize = 8 << 10;
 
 pub struct Memory {
     breakpoints: BTreeMap<u32, Vec<String>>,
@@ -61,12 +62,14 @@ impl Memory {
         match event {
             SessionEvent::Breakpoint { number, commands, bound } if self.breakpoints.len() < MAX_BREAKPOINTS => {
                 self.has_bound |= bound;
-                self.breakpoints.insert(number, commands);
+                if commands.iter().map(|command| command.len() + 1).sum::<usize>() <= MAX_ENTRY_BYTES {
+                    self.breakpoints.insert(number, commands);
+                }
             }
             SessionEvent::BreakpointDeleted { number } => drop(self.breakpoints.remove(&number)),
             SessionEvent::CommandBegun => drop(self.commands.pop_front()),
             SessionEvent::CommandFailed => self.has_failed = true,
-            SessionEvent::History(line) if !line.contains(char::is_control) => {
+            SessionEvent::History(line) if line.len() <= MAX_ENTRY_BYTES && !line.contains(char::is_control) => {
                 self.history.push_back(line);
                 self.history.drain(..self.history.len().saturating_sub(MAX_HISTORY));
             }

@@ -205,7 +205,7 @@ impl<'a> Session<'a> {
         }));
         let outcome = Conversation::new(self, &mut agent, program).run(signals).await;
         self.terminal.restore();
-        agent.close().await;
+        drop(agent);
         outcome
     }
 

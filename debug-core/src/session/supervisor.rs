@@ -22,7 +22,7 @@ const ANSWER_PATIENCE: Duration = Duration::from_millis(800);
 const QUIT_PATIENCE: Duration = Duration::from_secs(1);
 const CUDA_RETRY: Duration = Duration::from_millis(400);
 /// Attaching to a program with many kernels takes this long. Giving up is likely to kill the program.
-const CUDA_PATIENCE: Duration = Duration::from_secs(25);
+const GPU_PATIENCE: Duration = Duration::from_secs(25);
 
 /// What the other threads tell the supervisor.
 pub enum Happening {
@@ -183,7 +183,7 @@ impl Supervisor<'_> {
     ///
     /// An attach that is under way is left alone: the gate quits after it.
     fn see_cuda_out(&mut self) -> bool {
-        let deadline = Instant::now() + CUDA_PATIENCE;
+        let deadline = Instant::now() + GPU_PATIENCE;
         while Instant::now() < deadline {
             // The user's own detach runs the program, and no stop follows.
             let is_traced = self.session.process.status().is_ok_and(|status| status.tracerpid != 0);
@@ -213,7 +213,9 @@ impl Supervisor<'_> {
             return;
         }
         self.debugger.terminate();
-        while self.answer(QUIT_PATIENCE, |_| false) != Answer::Exited {
+        // Only gdb-oneapi itself can take its breakpoints out of a kernel. cuda-gdb has had its time.
+        let debugs_intel = self.session.gpu.is_some() && !self.session.debugs_cuda();
+        while self.answer(if debugs_intel { GPU_PATIENCE } else { QUIT_PATIENCE }, |_| false) != Answer::Exited {
             self.debugger.kill();
         }
     }

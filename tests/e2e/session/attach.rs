@@ -172,3 +172,21 @@ fn files_that_gdb_writes_come_back_in_a_new_folder_and_stay_out_of_the_target() 
     assert_eq!(fs::read_to_string(folder.path().join("gdb.txt")).unwrap(), "mine");
     assert_eq!(docker(&["diff", target.name()]), "");
 }
+
+#[test]
+fn a_log_that_grows_at_every_stop_comes_back_whole() {
+    needs!(docker());
+    let (target, folder) = (running_ticker(), tempfile::tempdir().unwrap());
+    let commands = ["set logging enabled on", "p 1", "continue", "p 2", "continue", "p 3"];
+    attach(&target, &["-b", "tick"]).batch(&commands).current_dir(&folder).run().succeeds();
+    let files = std::fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+    let log = std::fs::read_to_string(files.join("gdb.txt")).unwrap();
+    assert_eq!(log.lines().filter(|line| line.starts_with('$')).collect::<Vec<_>>(), ["$1 = 1", "$2 = 2", "$3 = 3"]);
+}
+
+#[test]
+fn after_a_detach_no_pause_is_counted() {
+    needs!(docker());
+    let commands = ["detach", "shell sleep 7", "p 1"];
+    attach(&running_ticker(), &["--max-pause", "6s"]).batch(&commands).run().succeeds().stdout_has("$1 = 1");
+}

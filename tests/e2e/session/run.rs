@@ -190,6 +190,14 @@ fn a_missing_command_or_image_is_named() {
 }
 
 #[test]
+fn a_restart_does_not_double_the_breakpoints_of_the_gdbinit() {
+    needs!(docker());
+    let (command, _container) = run(&["--batch", "--ex", "start", "--ex", "info breakpoints"], &["/app/ticker"]);
+    let outcome = command.home_file(".gdbinit", "break never_called\n").run();
+    assert_eq!(outcome.succeeds().stdout.matches("<PENDING>").count(), 1, "{outcome}");
+}
+
+#[test]
 fn gdbs_run_starts_afresh_with_the_same_breakpoints_and_history() {
     needs!(docker());
     let (mut command, container) = run(&[], &["/app/ticker"]);

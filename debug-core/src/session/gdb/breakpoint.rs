@@ -18,11 +18,15 @@ pub fn commands(breakpoint: &Value) -> Option<Vec<String>> {
         "catchpoint" => {
             let kind = text("catch-type")?;
             let names = text("what").filter(|what| ["syscall", "signal"].contains(&kind) && !what.starts_with('<'));
-            format!("{temporary}catch {kind} {}", names.unwrap_or_default().replace(',', "")).trim_end().into()
+            let pattern = text("regexp").map_or_else(|| names.unwrap_or_default().replace(',', ""), Into::into);
+            format!("{temporary}catch {kind} {pattern}").trim_end().into()
         }
         _ => return None,
     };
-    let mut rest = Vec::new();
+    if let Some(thread) = text("thread").filter(|_| text("type").is_some_and(|kind| kind.ends_with("breakpoint"))) {
+        create += &format!(" thread {thread}");
+    }
+    let mut rest = Vec::from_iter(text("ignore").map(|count| format!("ignore $bpnum {count}")));
     match text("cond") {
         // Only here is a condition left unchecked until the location is found.
         Some(condition) if text("type")?.ends_with("breakpoint") => create += &format!(" if {condition}"),
@@ -56,6 +60,10 @@ mod tests {
         assert_eq!(commands(&dprintf).unwrap(), ["dprintf tick,\"%d\\n\", n"]);
         let throw = json!({"type": "catchpoint", "catch-type": "throw", "what": "exception throw"});
         assert_eq!(commands(&throw).unwrap(), ["catch throw"]);
+        let some = json!({"type": "catchpoint", "catch-type": "throw", "regexp": "range_error", "ignore": "2"});
+        assert_eq!(commands(&some).unwrap(), ["catch throw range_error", "ignore $bpnum 2"]);
+        let own = json!({"type": "breakpoint", "original-location": "tick", "thread": "1", "cond": "n"});
+        assert_eq!(commands(&own).unwrap(), ["break tick thread 1 if n"]);
         let calls = json!({"type": "catchpoint", "catch-type": "syscall", "what": "read, write"});
         assert_eq!(commands(&calls).unwrap(), ["catch syscall read write"]);
     }

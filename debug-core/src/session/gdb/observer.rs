@@ -1,6 +1,6 @@
 //! Follows the session through gdb's second interpreter, and tells the client and the supervisor.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
@@ -28,23 +28,28 @@ pub struct Observer {
     current: Option<usize>,
     /// The commands that made the request's breakpoints: gdb does not report the condition of a pending one.
     origins: HashMap<u32, String>,
+    has_begun: bool,
+    /// The breakpoints that the user's gdbinit made, and will make again at a restart.
+    gdbinits: HashSet<u32>,
     pub is_quitting: bool,
     pub is_releasing: bool,
 }
 
 impl Observer {
     pub fn new(session: Arc<Session>, steps: Vec<Step>, happenings: Sender<Happening>, stops: Sender<()>) -> Self {
-        let (line, origins) = Default::default();
+        let (line, current, origins, has_begun, gdbinits, is_quitting, is_releasing) = Default::default();
         Self {
             session,
             happenings,
             stops,
             line,
             steps,
-            current: None,
+            current,
             origins,
-            is_quitting: false,
-            is_releasing: false,
+            has_begun,
+            gdbinits,
+            is_quitting,
+            is_releasing,
         }
     }
 
@@ -78,6 +83,8 @@ impl Observer {
                 self.tell(SessionEvent::Running(is_running));
                 self.tell(SessionEvent::Ended(ending?));
             }
+            // This is all that a detach says.
+            "thread-group-exited" if fields["id"] == "i1" => _ = self.happenings.send(Happening::Running(true)),
             "breakpoint-created" | "breakpoint-modified" => self.on_breakpoint(class, &fields["bkpt"])?,
             "breakpoint-deleted" => self.tell(SessionEvent::BreakpointDeleted { number: number(&fields["id"])? }),
             "cmd-param-changed" => self.on_marker(Marker::parse(fields["value"].as_str()?)?),
@@ -89,6 +96,12 @@ impl Observer {
     fn on_breakpoint(&mut self, class: &str, fields: &Value) -> Option<()> {
         let step = self.current.and_then(|index| self.steps.get(index));
         let (number, pending) = (number(&fields["number"])?, fields["pending"].as_str());
+        if !self.has_begun {
+            self.gdbinits.insert(number);
+        }
+        if self.gdbinits.contains(&number) {
+            return None;
+        }
         if class == "breakpoint-created" {
             match step {
                 Some(Step::Own) => return None,
@@ -111,6 +124,7 @@ impl Observer {
     fn on_marker(&mut self, marker: Marker) {
         match marker {
             Marker::Begin(index) => {
+                self.has_begun = true;
                 let failed = self.current.replace(index).and_then(|index| self.steps.get(index));
                 if matches!(failed, Some(Step::Breakpoint(_) | Step::Command)) {
                     self.tell(SessionEvent::CommandFailed);

@@ -160,6 +160,7 @@ impl Relay {
 
     pub fn expect_written_files(&self) {
         self.may_have_written.store(true, SeqCst);
+        self.written.lock().expect("no holder panics").expect_rewrite();
     }
 
     pub fn forbid_resuming(&self) {

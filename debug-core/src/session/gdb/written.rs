@@ -1,6 +1,6 @@
 //! Sends back the files that gdb writes in its working directory: cores, logs, dumps and saved breakpoints.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -11,20 +11,31 @@ use crate::protocol::link::CHUNK_BYTES;
 use crate::session::Session;
 use crate::session::workspace::WRITTEN;
 
-/// The length and the time of each file as it was last sent.
 #[derive(Default)]
-pub struct WrittenFiles(HashMap<OsString, (u64, SystemTime)>);
+pub struct WrittenFiles {
+    /// The length and the time of each file as it was last sent.
+    sent: HashMap<OsString, (u64, SystemTime)>,
+    /// The files that have been sent since anything was last opened for writing.
+    only_appended_to: HashSet<OsString>,
+}
 
 impl WrittenFiles {
+    pub fn expect_rewrite(&mut self) {
+        self.only_appended_to.clear();
+    }
+
     /// `flush` waits for the client to take a chunk, and is false if it never will.
     pub fn send_changes(&mut self, session: &Session, flush: impl Fn() -> bool) {
         for name in session.workspace.root.list(WRITTEN).unwrap_or_default() {
             let Ok(file) = session.workspace.root.open(Path::new(WRITTEN).join(&name)) else { continue };
             let Ok(state) = file.metadata().and_then(|file| Ok((file.len(), file.modified()?))) else { continue };
-            if self.0.get(&name) == Some(&state) {
-                continue;
-            }
-            for offset in (0..state.0.max(1)).step_by(CHUNK_BYTES) {
+            let start = match self.sent.get(&name) {
+                Some(&sent) if sent == state => continue,
+                // A log grows at every stop.
+                Some(&(length, _)) if length < state.0 && self.only_appended_to.contains(&name) => length,
+                _ => 0,
+            };
+            for offset in (start..state.0.max(1)).step_by(CHUNK_BYTES) {
                 let mut data = vec![0; CHUNK_BYTES];
                 let length = file.read_at(&mut data, offset).unwrap_or_default();
                 data.truncate(length);
@@ -41,7 +52,8 @@ impl WrittenFiles {
                     return;
                 }
             }
-            self.0.insert(name, state);
+            self.only_appended_to.insert(name.clone());
+            self.sent.insert(name, state);
         }
     }
 }

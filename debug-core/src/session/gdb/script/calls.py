@@ -6,9 +6,15 @@ import gdb
 
 
 def _gdbside_abandon_calls(_event: object = None) -> None:
-    if not gdb.execute("maint print dummy-frames", to_string=True):
+    calls = gdb.execute("maint print dummy-frames", to_string=True)
+    if not calls:
         return
-    for thread in (thread for inferior in gdb.inferiors() for thread in inferior.threads() if thread.is_stopped()):
+    import re
+
+    # Unwinding every thread could take longer than a session's end may. Each version spells a thread in its own way.
+    callers = {int(number) for name in re.findall(r"ptid=(.*)", calls) for number in re.findall(r"\b\d+\b", name)}
+    threads = (thread for inferior in gdb.inferiors() for thread in inferior.threads())
+    for thread in (thread for thread in threads if thread.is_stopped() and thread.ptid[1] in callers):
         thread.switch()
         called, frame = None, gdb.newest_frame()
         while (older := frame.older()) is not None:
