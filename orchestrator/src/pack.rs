@@ -58,22 +58,19 @@ impl Pack {
         name: &str,
         compression: Compression,
         progress: &dyn Progress,
-    ) -> Result<tokio::fs::File> {
-        let folder = cache_folder().filter(|folder| std::fs::create_dir_all(folder).is_ok());
+    ) -> Result<Bytes> {
         let extension = if compression == Compression::Gzip { "gz" } else { "zst" };
-        let place = folder.as_ref().map(|folder| folder.join(format!("{name}.tar.{extension}")));
-        if let Some(file) = place.as_ref().and_then(|place| std::fs::File::open(place).ok()) {
-            return Ok(file.into());
+        let place = cache_folder().map(|folder| folder.join(format!("{name}.tar.{extension}")));
+        if let Some(bytes) = place.as_ref().and_then(|place| std::fs::read(place).ok()) {
+            return Ok(bytes.into());
         }
         let what = format!("cannot pack {}", payload.name());
         let _meter = progress.begin(&format!("Packing {} (first use)", payload.name()));
         let manifest = Self::recall(payload).await?.manifest;
         let compress = move || {
-            let draft = tempfile::NamedTempFile::new_in(folder.unwrap_or_else(std::env::temp_dir))?;
-            compression.write_tar(&manifest, draft.as_file())?;
-            let file = draft.reopen()?;
-            let _ = place.map(|place| draft.persist(place));
-            io::Result::Ok(file.into())
+            let bytes = compression.tar(&manifest)?;
+            let _ = place.map(|place| remember(&place, &bytes));
+            io::Result::Ok(bytes.into())
         };
         tokio::task::spawn_blocking(compress).await.expect("packing does not panic").context(&what)
     }
@@ -100,21 +97,21 @@ pub enum Compression {
 }
 
 impl Compression {
-    fn write_tar(self, manifest: &Manifest, file: &std::fs::File) -> io::Result<()> {
+    fn tar(self, manifest: &Manifest) -> io::Result<Vec<u8>> {
         match self {
             Self::Gzip => {
-                let mut encoder = flate2::write::GzEncoder::new(file, flate2::Compression::default());
-                write_tar(manifest, Path::new(""), &mut encoder).and_then(|()| encoder.try_finish())
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                write_tar(manifest, Path::new(""), &mut encoder).and_then(|()| encoder.finish())
             }
             Self::Zstd => {
-                let mut encoder = zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                write_tar(manifest, Path::new(""), &mut encoder).and_then(|()| encoder.do_finish())
+                let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                write_tar(manifest, Path::new(""), &mut encoder).and_then(|()| encoder.finish())
             }
         }
     }
 }
 
-/// Where names are remembered.
+/// Where names are remembered, and compressed payloads kept.
 pub fn cache_folder() -> Option<PathBuf> {
     Some(dirs::cache_dir()?.join("gdbside/packs"))
 }
@@ -128,11 +125,11 @@ pub fn memo(kind: &str, key: &str) -> Option<PathBuf> {
     Some(cache_folder()?.join(format!("{kind}-{}", hex::encode(&Sha256::digest(key)[..16]))))
 }
 
-pub fn remember(memo: &Path, name: &str) -> io::Result<()> {
+pub fn remember(memo: &Path, answer: impl AsRef<[u8]>) -> io::Result<()> {
     let folder = memo.parent().expect("a memo is in the cache folder");
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(name.as_bytes())?;
+    file.write_all(answer.as_ref())?;
     file.persist(memo)?;
     Ok(())
 }

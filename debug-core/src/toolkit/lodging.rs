@@ -27,8 +27,6 @@ pub const KEEP: &str = "keep";
 pub const READY: u8 = 1;
 /// The client answers with the length of a tar that zstd has compressed, in eight big-endian bytes, and the tar.
 pub const SEND_TOOLKIT: u8 = 2;
-/// A shell that is about to receive the agent has `gzip`.
-pub const SEND_GZIP: u8 = 3;
 
 /// A shell script that ends once no agent has run for `seconds`.
 pub fn wait_script(seconds: &str) -> String {

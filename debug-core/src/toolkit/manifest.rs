@@ -76,13 +76,8 @@ impl Manifest {
         let first = self.library_path.iter().map(|folder| ("LD_LIBRARY_PATH", folder));
         let listing = Command::new(loader).arg("--list").arg(module).envs(first).output();
         let listing = listing.with_context(|| format!("cannot list the libraries of {}", module.display()))?;
-        for line in String::from_utf8_lossy(&listing.stdout).lines() {
-            if let Some((name, found)) = line.trim().split_once(" => ")
-                && let Some((path, _address)) = found.rsplit_once(" (")
-                && !name.contains('/')
-            {
-                self.add_file(format!("lib/{name}"), Path::new(path));
-            }
+        for (name, path) in String::from_utf8_lossy(&listing.stdout).lines().filter_map(listed_library) {
+            self.add_file(format!("lib/{name}"), Path::new(path));
         }
         Ok(())
     }
@@ -190,9 +185,47 @@ impl Manifest {
     }
 }
 
+/// The name and the path in a line of the loader's list. It loads a name with a slash by that path, not from `lib/`.
+fn listed_library(line: &str) -> Option<(&str, &str)> {
+    let (name, found) = line.trim().split_once(" => ").filter(|(name, _)| !name.contains('/'))?;
+    Some((name, found.rsplit_once(" (")?.0))
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_library_is_listed_whatever_its_folder_is_called(name in "lib[a-z+.0-9]{1,9}", path in "/( => | \\(|[a-é/]){0,9}") {
+            let line = format!("\t{name} => {path} (0x00007f00)");
+            prop_assert_eq!(listed_library(&line), Some((&*name, &*path)));
+            for line in [format!("\t{name} => not found"), format!("\t{name} (0x7f00)"), format!("/{line}")] {
+                prop_assert_eq!(listed_library(&line), None);
+            }
+        }
+    }
+
+    #[test]
+    fn a_hollow_library_loses_its_constants_and_nothing_else() {
+        let mut manifest = shell();
+        manifest.hollow_out("lib/libc.");
+        let (folder, mut archive) = (tempfile::tempdir().unwrap(), Builder::new(Vec::new()));
+        manifest.write_tar(Path::new(""), &mut archive).unwrap();
+        tar::Archive::new(&archive.into_inner().unwrap()[..]).unpack(&folder).unwrap();
+        let source = manifest.source_of("lib/libc.so.6").unwrap();
+        let (mut expected, zeroed) =
+            (fs::read(source).unwrap(), crate::elf::constants(File::open(source).unwrap()).unwrap());
+        expected[zeroed.start as usize..zeroed.end as usize].fill(0);
+        assert!(
+            expected != fs::read(source).unwrap() && expected == fs::read(folder.path().join("lib/libc.so.6")).unwrap()
+        );
+    }
 
     fn shell() -> Manifest {
         let mut manifest = Manifest::default();

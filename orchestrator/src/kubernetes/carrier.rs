@@ -43,7 +43,10 @@ pub struct Carrier {
 
 /// One of ours that runs or is about to, and fits.
 pub fn reusable(pod: &Pod, container: &str, supplies: &Supplies) -> Option<Carrier> {
-    items(&pod.spec()["ephemeralContainers"]).find_map(|spec| {
+    let mut specs: Vec<_> = items(&pod.spec()["ephemeralContainers"]).collect();
+    // Another image was taken because the target's own had been found useless.
+    specs.sort_by_key(|spec| spec["image"] == pod.container(container)["image"]);
+    specs.into_iter().find_map(|spec| {
         let mark = items(&spec["env"]).find(|variable| variable["name"] == MARK)?;
         let tools = serde_json::from_value(mark["value"].clone()).ok()?;
         let (name, powers) = (text(&spec["name"]), Powers::of(spec));
@@ -84,7 +87,9 @@ pub async fn add(target: &Container, pod: &Pod, supplies: &Supplies, may_use_tar
     }
 
     let name = format!("gdbside-{}", &crate::random_word()[..6]);
-    let idle = cluster.places.carrier_idle().as_secs().to_string();
+    // Either waits, and does nothing else. `tar` is ended by a keeper.
+    let wait = lodging::wait_script(&cluster.places.carrier_idle().as_secs().to_string());
+    let command = if tools == Tools::Tar { ["tar", "-xf", "-"] } else { ["sh", "-c", &wait] };
     let mut spec = json!({
         "name": name,
         "image": image,
@@ -92,8 +97,7 @@ pub async fn add(target: &Container, pod: &Pod, supplies: &Supplies, may_use_tar
         "targetContainerName": container,
         "workingDir": "/",
         "env": [{"name": MARK, "value": tools}],
-        // Either waits, and does nothing else. `tar` is ended by a keeper.
-        "command": if tools == Tools::Tar { json!(["tar", "-xf", "-"]) } else { json!(["sh", "-c", lodging::wait_script(&idle)]) },
+        "command": command,
         "stdin": tools == Tools::Tar,
     });
     let mut refusal = None;
@@ -178,7 +182,7 @@ pub fn check_starting(pod: &Pod, name: &str) -> Result<()> {
     };
     let image = text(&pod.container(name)["image"]);
     Err(Problem::new(format!("the debug container in pod `{}` cannot start from `{image}`: {reason}", pod.name()))
-        .hint("it needs an image with `sh`, `sleep` and `tar` that the node can pull: name one with `--carrier IMAGE`"))
+        .hint("it needs an image with `sh`, `sleep`, `mkdir` and `tar` that the node can pull: see `--carrier IMAGE`"))
 }
 
 pub fn check_patience(since: Instant, name: &str) -> Result<()> {

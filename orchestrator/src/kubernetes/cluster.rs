@@ -35,7 +35,8 @@ impl Cluster {
                 "check that `kubectl get pods` works; KUBECONFIG, `--kubeconfig` and `--context` choose the cluster",
             )
         };
-        let mut config = configure(places).await.map_err(|error| unusable(&error))?;
+        let mut places = places.clone();
+        let mut config = configure(&mut places).await.map_err(|error| unusable(&error))?;
         // A login plugin must not read a stdin that carries a protocol or a program's input.
         if let Some(plugin) = config.auth_info.exec.as_mut().filter(|_| !std::io::stdin().is_terminal()) {
             plugin.interactive_mode = Some(ExecInteractiveMode::Never);
@@ -43,7 +44,7 @@ impl Cluster {
         let namespace = places.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = Client::try_from(config).map_err(|error| unusable(&error))?;
-        let (places, pace) = (Arc::new(places.clone()), Arc::new(Pace::new()));
+        let (places, pace) = (Arc::new(places), Arc::new(Pace::new()));
         Ok(Self { client, namespace, server, places, progress, pace, packs: Arc::default() })
     }
 
@@ -119,16 +120,19 @@ impl Cluster {
     }
 }
 
-async fn configure(places: &Places) -> kube::Result<Config> {
-    let options = KubeConfigOptions { context: places.context.clone(), ..Default::default() };
-    Ok(match (&places.kubeconfig, &places.context) {
-        (Some(file), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
-        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-        // Inside a pod, its service account stands in for a missing file.
-        (None, None) => {
-            Config::from_kubeconfig(&options).await.or_else(|error| Config::incluster().map_err(|_| error))?
-        }
-    })
+/// Writes the context into `places`, so that the janitor finds this cluster after the user has switched to another.
+async fn configure(places: &mut Places) -> kube::Result<Config> {
+    let is_named = places.kubeconfig.is_some() || places.context.is_some();
+    let from_file = async {
+        let file = places.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        places.context = places.context.take().or(file.current_context.clone());
+        let options = KubeConfigOptions { context: places.context.clone(), ..Default::default() };
+        Config::from_custom_kubeconfig(file, &options).await
+    };
+    // Inside a pod, its service account stands in for a missing file.
+    Ok(from_file
+        .await
+        .or_else(|error| (!is_named).then(Config::incluster).and_then(|config| config.ok()).ok_or(error))?)
 }
 
 pub fn status_of(error: &kube::Error) -> Option<u16> {

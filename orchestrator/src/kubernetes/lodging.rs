@@ -9,16 +9,14 @@ use bytes::Bytes;
 use debug_core::protocol::{Site, ToolkitSource};
 use debug_core::toolkit::lodging::{self, FOLDER};
 use debug_core::toolkit::{AGENT_COMMAND, Payload};
-use debug_core::{Context, Problem, Result};
-use futures_util::StreamExt;
-use tokio::io::AsyncReadExt;
+use debug_core::{Problem, Result};
+use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, OnceCell};
-use tokio_util::io::ReaderStream;
 
 use super::Cluster;
 use super::carrier::{Carrier, Tools};
 use super::container::Container;
-use super::upload::{begin, send_agent, upload};
+use super::upload::{begin, send, send_agent};
 use crate::agent::split_output;
 use crate::pack::{Compression, Pack};
 use crate::{Agent, Supplies, Toolkit};
@@ -47,13 +45,11 @@ impl Packs {
     }
 
     pub async fn gzipped_agent(&self, cluster: &Cluster, supplies: &Supplies) -> Result<Bytes> {
-        let read = async || {
-            let (agent, mut bytes) = (supplies.agent.clone(), Vec::new());
-            let name = self.name(agent.clone()).await?;
-            let mut file = Pack::compressed(agent, &name, Compression::Gzip, &*cluster.progress).await?;
-            file.read_to_end(&mut bytes).await.context("cannot read the packed agent").map(|_| bytes.into())
+        let pack = async || {
+            let name = self.name(supplies.agent.clone()).await?;
+            Pack::compressed(supplies.agent.clone(), &name, Compression::Gzip, &*cluster.progress).await
         };
-        self.gzipped_agent.get_or_try_init(read).await.cloned()
+        self.gzipped_agent.get_or_try_init(pack).await.cloned()
     }
 
     /// Does the work on this machine ahead of an upload.
@@ -100,17 +96,16 @@ pub async fn start_agent(target: &Container, carrier: &Carrier, supplies: &Suppl
     };
     tracing::debug!("the agent runs");
     if let Some((payload, name)) = toolkit.as_ref().filter(|_| answer == lodging::SEND_TOOLKIT) {
-        let file = Pack::compressed(Arc::clone(payload), name, Compression::Zstd, &*target.cluster.progress).await?;
-        let bytes = file.metadata().await.context("cannot read the packed toolkit")?.len();
+        let tar = Pack::compressed(Arc::clone(payload), name, Compression::Zstd, &*target.cluster.progress).await?;
         let meter = target.cluster.progress.begin(&format!("Sending {} to pod {}", payload.name(), target.pod));
-        let length = futures_util::stream::iter([Ok(Bytes::copy_from_slice(&bytes.to_be_bytes()))]);
-        let pieces = length.chain(ReaderStream::with_capacity(file, 256 << 10));
+        let total = tar.len() as u64;
+        let pieces = stream::iter([Bytes::copy_from_slice(&total.to_be_bytes()), tar].map(Ok)).boxed();
         // An agent that fails says why, which the greeting then reports.
-        let _ = upload(pieces.boxed(), &mut remote.input, Some((meter, bytes))).await;
+        let _ = send(pieces, &mut remote.input, |sent| meter.set_bytes(sent.min(total), total)).await;
         tracing::debug!("sent the toolkit");
     }
     let source =
         toolkit.map_or(ToolkitSource::Installed, |(_, name)| ToolkitSource::Packed(format!("{FOLDER}/{name}")));
     let (reader, words) = split_output(remote.output);
-    Agent::greet((reader, remote.input), site, source, words).await
+    Agent::new((reader, remote.input), site, source, words).greeted().await
 }

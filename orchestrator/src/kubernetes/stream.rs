@@ -101,7 +101,8 @@ impl Cluster {
                 let message: Bytes = tokio::select! {
                     biased;
                     Some(size) = resized.recv() => {
-                        [&[RESIZE], json!({"Width": size.columns, "Height": size.rows}).to_string().as_bytes()].concat().into()
+                        let size = json!({"Width": size.columns, "Height": size.rows});
+                        [&[RESIZE], size.to_string().as_bytes()].concat().into()
                     }
                     read = typed.read_buf(&mut message), if is_open => {
                         is_open = read.is_ok_and(|count| count > 0);

@@ -1,24 +1,30 @@
 //! Copies the agent into a carrier, with whatever tools its image has.
 
 use std::fmt::Write;
+use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
 use debug_core::protocol::Channel;
-use debug_core::protocol::link::Writer;
-use debug_core::toolkit::lodging::{FOLDER, READY, SEND_GZIP, SEND_TOOLKIT, USED};
+use debug_core::protocol::link::{CHUNK_BYTES, Writer};
+use debug_core::toolkit::lodging::{FOLDER, READY, SEND_TOOLKIT, USED};
 use debug_core::{Context, Problem, Result};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::AsyncWriteExt;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::carrier::{self, Carrier, Tools};
 use super::container::Container;
 use super::pace;
 use super::pod::State;
 use super::stream::Remote;
-use crate::{Meter, Supplies};
+use crate::Supplies;
 
+/// What the shell that receives the agent says in place of [`READY`], if it has `gzip`.
+const SEND_GZIP: u8 = 3;
+/// How long an upload may stand still.
+const STALL: Duration = Duration::from_secs(40);
 /// A failing carrier is noticed within this many tries to reach it.
 const TRIES_PER_LOOK: u32 = 5;
 
@@ -50,8 +56,9 @@ pub async fn send_agent(target: &Container, carrier: &Carrier, supplies: &Suppli
         }
         Tools::ShellAndTar | Tools::Tar => "tar -xf -".into(),
     };
+    // It greets only once it can take the files: a runtime reports no exit while input is waiting.
     let script = format!(
-        "set -e; unpack() {{ mkdir -p {FOLDER}/{stage}; echo >{USED}; cd {FOLDER}/{stage}; {unpack}; }}; \
+        "set -e; mkdir -p {FOLDER}/{stage}; echo >{USED}; cd {FOLDER}/{stage}; unpack() {{ {unpack}; }}; \
          if command -v gzip >/dev/null; then printf '\\{SEND_GZIP:o}'; gzip -d | unpack; \
          else printf '\\{READY:o}'; unpack; fi"
     );
@@ -70,7 +77,7 @@ pub async fn send_agent(target: &Container, carrier: &Carrier, supplies: &Suppli
                     "cannot enter the debug container of pod `{}`: {complaint}",
                     target.pod
                 ))
-                .hint("check that `kubectl exec` works for this pod"));
+                .hint("check that `kubectl exec` works for this pod, and that all may write the image's /tmp"));
             }
             Err(complaint) => complaint,
         };
@@ -93,13 +100,36 @@ pub async fn send_agent(target: &Container, carrier: &Carrier, supplies: &Suppli
         Tools::Shell | Tools::ShellAndTar => plain_tar("").await?.boxed(),
     };
     let mut input = std::mem::replace(&mut remote.input, Box::pin(tokio::io::sink()));
-    let sending = async move { upload(tar, &mut input, None).await.and(input.shutdown().await) };
-    let (_, outcome) = tokio::join!(sending, remote.finish());
-    match outcome.succeeded {
-        true => Ok(()),
-        false => Err(Problem::new(format!("cannot copy the agent into pod `{}`: {}", target.pod, outcome.complaint))
-            .hint("name an image with `sh`, `tar` and a /tmp that all may write, with `--carrier IMAGE`")),
+    let stalled = async move {
+        let sent = send(tar, &mut input, |_| ()).await.and(input.shutdown().await);
+        if !sent.is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+            sleep(STALL).await;
+        }
+    };
+    let complaint = tokio::select! {
+        biased;
+        outcome = remote.finish() => if outcome.succeeded { return Ok(()) } else { outcome.complaint },
+        () = stalled => "it takes no more input".into(),
+    };
+    Err(Problem::new(format!("cannot copy the agent into pod `{}`: {complaint}", target.pod))
+        .hint("check the connection, or name an image with `sh`, `tar` and a roomy /tmp with `--carrier IMAGE`"))
+}
+
+/// Tells `progress` how much has gone, and fails once nothing does.
+pub async fn send(
+    mut pieces: BoxStream<'_, io::Result<Bytes>>,
+    input: &mut Writer,
+    progress: impl Fn(u64),
+) -> io::Result<()> {
+    let mut sent = 0;
+    while let Some(piece) = pieces.try_next().await? {
+        for chunk in piece.chunks(CHUNK_BYTES) {
+            timeout(STALL, input.write_all(chunk)).await??;
+            sent += chunk.len() as u64;
+            progress(sent);
+        }
     }
+    Ok(())
 }
 
 /// `tar` says nothing before it has read, so a first one shows that the container is there.
@@ -113,30 +143,16 @@ async fn enter_with_tar(target: &Container, carrier: &Carrier) -> Result<Result<
 }
 
 /// Commands that unpack this tar without `tar`. Its files are executables, which the padding of a block does not harm.
-fn cut_script(tar: &[u8]) -> std::io::Result<String> {
+fn cut_script(tar: &[u8]) -> io::Result<String> {
     let mut script = String::from("cat >tar; ");
     for entry in tar::Archive::new(tar).entries()? {
         let entry = entry?;
         let (path, skip, count) = (entry.path()?, entry.raw_file_position() / 512, entry.size().div_ceil(512));
-        let path = shlex::try_quote(path.to_str().unwrap_or_default()).map_err(std::io::Error::other)?;
+        let path = shlex::try_quote(path.to_str().unwrap_or_default()).map_err(io::Error::other)?;
         let _ = match entry.header().entry_type().is_dir() {
             true => write!(script, "mkdir {path}; "),
             false => write!(script, "dd if=tar of={path} skip={skip} count={count} 2>/dev/null; chmod 755 {path}; "),
         };
     }
     Ok(script + "rm tar")
-}
-
-pub async fn upload(
-    mut pieces: BoxStream<'_, std::io::Result<Bytes>>,
-    input: &mut Writer,
-    meter: Option<(Box<dyn Meter>, u64)>,
-) -> std::io::Result<()> {
-    let mut sent = 0;
-    while let Some(piece) = pieces.try_next().await? {
-        input.write_all(&piece).await?;
-        sent += piece.len() as u64;
-        meter.iter().for_each(|(meter, total)| meter.set_bytes(sent.min(*total), *total));
-    }
-    Ok(())
 }

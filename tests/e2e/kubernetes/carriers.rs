@@ -39,6 +39,18 @@ fn a_shell_or_tar_is_enough_and_either_ends_when_idle() {
 }
 
 #[test]
+fn an_image_that_cannot_take_the_agent_is_given_up_once() {
+    needs!(cluster());
+    let namespace = Namespace::create();
+    let image = with_ticker(with_tar(Image::with_shell()), &ticker()).text("/tmp/.gdbside", "in the way");
+    namespace.start_pod("api", pod_of(&image.build()));
+    for _ in 0..2 {
+        namespace.gdbside(&["stacks", "pod/api"]).run().succeeds().stdout_has("worker");
+        assert_eq!(carriers(&namespace, "api").len(), 2);
+    }
+}
+
+#[test]
 fn under_baseline_it_does_without_ptrace() {
     needs!(cluster());
     let namespace = Namespace::enforcing("baseline");
