@@ -6,14 +6,20 @@ use std::time::{Duration, Instant};
 
 use gdbside_tests::dap::{Editor, named};
 use gdbside_tests::fixtures::{line_of, shapes_image, start_sycl, start_ticker, ticker_image};
-use gdbside_tests::{Container, Engine, Image, Program, Running, gdbside, needs};
+use gdbside_tests::{Container, Engine, Image, Program, Running, distant_engine, gdbside, needs};
 use serde_json::{Value, json};
 
 use crate::Case;
 use crate::measure::{RUNS, medians};
+use crate::runtimes::ROUND_TRIP;
 use crate::table::{Goal, Table};
 
-pub const CASES: &[Case] = &[("editors/first-stop", first_stop), ("editors/step", step), ("editors/pages", pages)];
+pub const CASES: &[Case] = &[
+    ("editors/first-stop", first_stop),
+    ("editors/step", step),
+    ("editors/distant-step", distant_step),
+    ("editors/pages", pages),
+];
 
 const SHAPES: &str = "tests/fixtures/shapes.cpp";
 /// What takes milliseconds is measured more often.
@@ -107,11 +113,20 @@ fn bare_round_trip(engine: &Engine) -> impl FnMut() -> Duration + use<> {
 
 /// Each side steps, and then reads 20 frames and the locals with their values. The adapter is also asked for the threads.
 fn step(table: &mut Table) {
+    step_through(table, &Engine::default(), "`dap`", Goal::AtMostTimes(1.5));
+}
+
+fn distant_step(table: &mut Table) {
+    step_through(table, &distant_engine(ROUND_TRIP), "50 ms away: `dap`", Goal::None);
+}
+
+fn step_through(table: &mut Table, engine: &Engine, name: &str, goal: Goal) {
     needs!(docker());
     let target = Container::start(&shapes_image(), &[], &[]).ready("round 1:");
-    let mut round_trip = bare_round_trip(&Engine::default());
+    let mut round_trip = bare_round_trip(engine);
     let mut row = |case: &str, line: (String, usize), local: &str| {
-        let mut editor = Editor::attached(target.name());
+        let (case, mut editor) = (&format!("{name}, {case}"), Editor::start_with(gdbside(&["dap"]).engine(engine)));
+        editor.begin("attach", json!({"target": target.name()}));
         editor.break_at(&line, json!({}));
         let thread = editor.first_stop("breakpoint")["threadId"].take();
         let mut ours = || {
@@ -141,12 +156,12 @@ fn step(table: &mut Table) {
             time
         };
         let [ours, theirs, trip] = medians(SHORT_RUNS, [&mut ours, &mut theirs, &mut round_trip]);
-        table.compare(case, ours, ("local gdb, MI", theirs), Goal::AtMostTimes(1.5));
+        table.compare(case, ours, ("local gdb, MI", theirs), goal);
         table.compare(case, ours, ("local gdb, and the engine's bare round trip", theirs + trip), Goal::None);
         editor.disconnect();
     };
-    row("`dap`, a step with locals: one `int`", line_of(SHAPES, "return 2 * number"), "number");
-    row("`dap`, a step with locals: eight, with containers", line_of(SHAPES, "int doubled"), "stock");
+    row("a step with locals: one `int`", line_of(SHAPES, "return 2 * number"), "number");
+    row("a step with locals: eight, with containers", line_of(SHAPES, "int doubled"), "stock");
 }
 
 fn pages(table: &mut Table) {

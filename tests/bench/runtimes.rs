@@ -24,7 +24,7 @@ pub const CASES: &[Case] = &[
     ("runtimes/distant", distant),
 ];
 
-const ROUND_TRIP: Duration = Duration::from_millis(50);
+pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 const RUNS: usize = 5;
 
 /// A ticker, wherever it runs.
