@@ -39,6 +39,10 @@ pub async fn first(named: Option<&str>, engine: Option<&Engine>) -> Result<Toolk
         Some(vendor) => find(vendor, engine).await,
         None => for_cpu(engine).await,
     };
+    if let Some(engine) = engine.filter(|_| found.is_none()) {
+        // An engine that is down has no images either, and is the better explanation.
+        engine.has_image(&kind.image()).await?;
+    }
     match (found, engine) {
         (Some(found), _) => Ok(found.toolkit),
         (None, Some(engine)) if kind == Kind::Gdb => {

@@ -15,7 +15,7 @@ use tokio_util::io::StreamReader;
 /// Longer than the agent's own, so that the target is free again by the time the user hears of a silent link.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-const LAST_WORDS_BYTES: usize = 4096;
+pub(crate) const LAST_WORDS_BYTES: usize = 4096;
 
 /// All that a sidecar can use: to trace, to enter the target's view, to become its user and to stop it.
 pub(crate) const CAPABILITIES: [&str; 6] = ["SYS_PTRACE", "SYS_CHROOT", "DAC_OVERRIDE", "SETUID", "SETGID", "KILL"];
@@ -25,13 +25,9 @@ pub(crate) const CAPABILITIES: [&str; 6] = ["SYS_PTRACE", "SYS_CHROOT", "DAC_OVE
 pub(crate) trait Carrier: Send + Sync {
     /// What the agent wrote to stderr, which is where a loader or a panic explains itself.
     async fn last_words(&self) -> String;
-
-    /// Called once the stream is closed. The agent then exits by itself, and must never be killed: it may still be
-    /// letting go of the target.
-    async fn release(&self);
 }
 
-/// Parts the output of an agent that needs no releasing into its stream and its last words.
+/// Parts the output of an agent into its stream and its last words.
 pub(crate) fn split_output(output: BoxStream<'static, (Channel, Bytes)>) -> (Reader, Box<dyn Carrier>) {
     let words = Words::default();
     let heard = words.clone();
@@ -54,10 +50,9 @@ impl Carrier for Words {
     async fn last_words(&self) -> String {
         String::from_utf8_lossy(&self.0.lock().expect("no holder panics")).into_owned()
     }
-
-    async fn release(&self) {}
 }
 
+/// Dropping it ends the stream. The agent then exits by itself, and is never killed: it may still hold the target.
 pub struct Agent {
     site: Site,
     toolkit: ToolkitSource,
@@ -67,24 +62,26 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Takes over the stdout and stdin of an agent that has just been started, and waits for its greeting.
-    pub(crate) async fn greet(
+    /// Takes over the stdout and stdin of an agent, and keeps it from giving up on us.
+    pub(crate) fn new(
         (reader, writer): (Reader, Writer),
         site: Site,
         toolkit: ToolkitSource,
         carrier: Box<dyn Carrier>,
-    ) -> Result<Self> {
+    ) -> Self {
         let (sender, receiver) = link::open(reader, writer, PATIENCE);
-        let mut agent = Self { site, toolkit, sender, receiver, carrier };
-        let problem = match agent.receive().await {
-            Ok(ToClient::Hello { version }) if version == VERSION => return Ok(agent),
+        Self { site, toolkit, sender, receiver, carrier }
+    }
+
+    /// Waits for the greeting of an agent that has been started.
+    pub(crate) async fn greeted(mut self) -> Result<Self> {
+        Err(match self.receive().await {
+            Ok(ToClient::Hello { version }) if version == VERSION => return Ok(self),
             Ok(ToClient::Hello { version }) => Problem::new(format!("the agent is version {version}, not {VERSION}"))
                 .hint("use the same version of gdbside on both sides"),
-            Ok(_) => agent.explain(Lost::Garbled).await,
-            Err(lost) => agent.explain(lost).await,
-        };
-        agent.close().await;
-        Err(problem)
+            Ok(_) => self.explain(Lost::Garbled).await,
+            Err(lost) => self.explain(lost).await,
+        })
     }
 
     /// The target as messages name it.
@@ -130,10 +127,5 @@ impl Agent {
                     .hint("the agent is this executable, so the target's machine must be x86-64 Linux too"),
             },
         }
-    }
-
-    pub async fn close(self) {
-        drop((self.sender, self.receiver));
-        self.carrier.release().await;
     }
 }

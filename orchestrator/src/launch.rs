@@ -66,6 +66,7 @@ impl ContainerOptions {
             ("--env-file", !self.env_files.is_empty()),
             ("--volume", !self.volumes.is_empty()),
             ("--mount", !self.mounts.is_empty()),
+            ("--tmpfs", !self.tmpfs.is_empty()),
             ("--publish", !self.ports.is_empty()),
             ("--workdir", self.workdir.is_some()),
             ("--user", self.user.is_some()),

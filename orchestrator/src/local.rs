@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
-use crate::agent::Carrier;
+use crate::agent::{Carrier, LAST_WORDS_BYTES};
 use crate::{Agent, Held, Instance, Launch, Runtime, Supplies, Target, Toolkit};
 
 pub struct Local;
@@ -66,7 +66,7 @@ impl Instance for Process {
             limits: Default::default(),
         };
         let carrier = Box::new(ChildProcess(child.into()));
-        Agent::greet((Box::pin(stdout), Box::pin(stdin)), site, ToolkitSource::Installed, carrier).await
+        Agent::new((Box::pin(stdout), Box::pin(stdin)), site, ToolkitSource::Installed, carrier).greeted().await
     }
 
     async fn ending(&self) -> Option<Ending> {
@@ -82,10 +82,8 @@ impl Carrier for ChildProcess {
     async fn last_words(&self) -> String {
         let mut words = String::new();
         if let Some(stderr) = &mut self.0.lock().await.stderr {
-            let _ = stderr.take(4096).read_to_string(&mut words).await;
+            let _ = stderr.take(LAST_WORDS_BYTES as u64).read_to_string(&mut words).await;
         }
         words
     }
-
-    async fn release(&self) {}
 }

@@ -57,7 +57,7 @@ impl<'a> Catcher<'a> {
         let mut signals = Signals::new()?;
         self.request(&agent, self.trigger(), None);
         let mut outcome = Follower::new(&mut self, &mut agent, instance.name(), None).run(&mut signals).await;
-        agent.close().await;
+        drop(agent);
         if outcome.is_lost && outcome.ending.is_none() {
             outcome.ending = instance.ending().await;
         }
@@ -82,7 +82,7 @@ impl<'a> Catcher<'a> {
         if outcome.ending.is_none() && (outcome.is_lost || outcome.has_crashed) && outcome.signal.is_none() {
             outcome.ending = instance.ending().await;
         }
-        agent.close().await;
+        drop(agent);
         program.finish(&mut self.terminal, launch.keep, outcome.ending).await?;
         self.status(outcome)
     }

@@ -18,6 +18,10 @@ pub struct Clean {
 
 impl Clean {
     pub async fn run(self) -> Result<u8> {
+        // First, since a user of clusters may have no engine.
+        if let Some(cache) = orchestrator::cache_folder().filter(|_| !self.dry_run) {
+            let _ = std::fs::remove_dir_all(cache);
+        }
         let engine = Engine::connect(Arc::new(report::Stderr)).await?;
         let leftovers = engine.leftovers().await?;
         if leftovers.is_empty() {
@@ -33,9 +37,6 @@ impl Clean {
                     status = status::OWN_FAILURE;
                 }
             }
-        }
-        if let Some(names) = orchestrator::cache_folder().filter(|_| !self.dry_run) {
-            let _ = std::fs::remove_dir_all(names);
         }
         Ok(status)
     }

@@ -67,7 +67,7 @@ impl Serve {
                 serve::carry(&mut agent, &door, &mut signals).await
             };
             let end = served.await;
-            agent.close().await;
+            drop(agent);
             match end? {
                 End::Disconnected if self.once => return Ok(status::SUCCESS),
                 End::Disconnected => report::note("gdb has disconnected; the next may connect"),

@@ -48,7 +48,7 @@ pub async fn diagnose(instance: &dyn Instance, supplies: &Supplies, request: Doc
         Ok(_) => Err(agent.explain(Lost::Garbled).await),
         Err(lost) => Err(agent.explain(lost).await),
     };
-    agent.close().await;
+    drop(agent);
     outcome
 }
 

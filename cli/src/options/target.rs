@@ -53,7 +53,7 @@ pub struct TargetOptions {
     runtimes: Arc<Mutex<Runtimes>>,
 }
 
-type Runtimes = HashMap<Discriminant<Target>, Arc<dyn Runtime>>;
+type Runtimes = HashMap<Discriminant<Target>, Result<Arc<dyn Runtime>>>;
 
 /// What starting a service or a pod may do to the one that runs.
 #[derive(Args, Clone, Copy, Default)]
@@ -131,10 +131,10 @@ impl TargetOptions {
         let mut runtimes = self.runtimes.lock().await;
         let runtime = match runtimes.entry(std::mem::discriminant(target)) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(place) => place.insert(self.runtime(target).await?).clone(),
+            Entry::Vacant(place) => place.insert(self.runtime(target).await).clone(),
         };
         drop(runtimes);
-        runtime.resolve(target).await
+        runtime?.resolve(target).await
     }
 
     /// For commands that work on one instance.

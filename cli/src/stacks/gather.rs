@@ -115,9 +115,7 @@ impl Gathering {
         let mut started = None;
         let work = async { self.ask(started.insert(instance.start_agent(supplies).await?), target).await };
         let result = tokio::time::timeout(self.timeout, work).await;
-        if let Some(agent) = started {
-            agent.close().await;
-        }
+        drop(started);
         match result {
             Ok(Ok(report)) => Ok(report),
             Ok(Err(_)) if instance.ending().await.is_some() => {

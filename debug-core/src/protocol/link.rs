@@ -37,7 +37,7 @@ pub fn open<Out, In>(reader: Reader, writer: Writer, patience: Duration) -> (Sen
     let (queue, queued) = mpsc::unbounded_channel();
     tokio::spawn(write_frames(FramedWrite::new(writer, codec()), queued));
     let frames = FramedRead::with_capacity(reader, codec(), CHUNK_BYTES);
-    let receiver = Receiver { frames, patience, last_heard: Instant::now(), message: PhantomData };
+    let receiver = Receiver { frames, patience, last_heard: None, message: PhantomData };
     (Sender { queue, message: PhantomData }, receiver)
 }
 
@@ -98,7 +98,8 @@ impl<T: Serialize> Sender<T> {
 pub struct Receiver<T> {
     frames: FramedRead<Reader, LengthDelimitedCodec>,
     patience: Duration,
-    last_heard: Instant,
+    /// Silence counts from the first wait.
+    last_heard: Option<Instant>,
     message: PhantomData<fn() -> T>,
 }
 
@@ -106,13 +107,14 @@ impl<T: DeserializeOwned> Receiver<T> {
     /// The next message. Safe to cancel.
     pub async fn receive(&mut self) -> Result<T, Lost> {
         loop {
-            let frame = match timeout_at(self.last_heard + self.patience, self.frames.next()).await {
+            let deadline = *self.last_heard.get_or_insert_with(Instant::now) + self.patience;
+            let frame = match timeout_at(deadline, self.frames.next()).await {
                 Ok(Some(Ok(frame))) => frame,
                 Ok(Some(Err(error))) if error.kind() == std::io::ErrorKind::InvalidData => return Err(Lost::Garbled),
                 Ok(Some(Err(_)) | None) => return Err(Lost::Closed),
                 Err(_) => return Err(Lost::Silent),
             };
-            self.last_heard = Instant::now();
+            self.last_heard = Some(Instant::now());
             if !frame.is_empty() {
                 return postcard::from_bytes(&frame).map_err(|_| Lost::Garbled);
             }

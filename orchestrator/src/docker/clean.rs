@@ -40,8 +40,8 @@ impl Engine {
         let (mut found, mut staying) = (Vec::new(), Vec::new());
         for container in &containers {
             match judge(container, &containers, now) {
-                Some(leftover) => found.push(leftover),
-                None => staying.extend(container.id.as_deref()),
+                Some(leftover) if !self.has_agent_inside(container).await => found.push(leftover),
+                _ => staying.extend(container.id.as_deref()),
             }
         }
         // Podman lists no mounts.
@@ -60,6 +60,15 @@ impl Engine {
             found.push(Leftover::Image(base::IMAGE.into()));
         }
         Ok(found)
+    }
+
+    /// The agent of `run --all-in-one` is an exec, and has no sidecar.
+    async fn has_agent_inside(&self, container: &ContainerSummary) -> bool {
+        let Some(id) = container.id.as_deref().filter(|_| container.state == Some(State::RUNNING)) else {
+            return false;
+        };
+        let details = self.api.inspect_container(id, None).await;
+        details.is_ok_and(|details| details.exec_ids.is_some_and(|execs| !execs.is_empty()))
     }
 
     /// The engine refuses what has come into use since it was found.

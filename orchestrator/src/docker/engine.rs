@@ -52,7 +52,7 @@ impl Engine {
     /// Begins what starting a sidecar will wait for, so that it takes place while the target is looked up.
     pub(crate) fn warmed_up(self) -> Self {
         let engine = self.clone();
-        // The ping leaves a spare connection: waiting for the target and attaching to the sidecar each keep theirs.
+        // Over TCP the ping leaves a spare connection, since the wait and the attach each keep theirs.
         tokio::spawn(async move { drop(tokio::join!(engine.recent_volumes(), engine.api.ping())) });
         self
     }

@@ -37,5 +37,5 @@ pub async fn start(target: &Container) -> Result<Agent> {
         limits: Default::default(),
     };
     let (reader, carrier) = split_output(pieces(output));
-    Agent::greet((reader, input), site, ToolkitSource::Installed, carrier).await
+    Agent::new((reader, input), site, ToolkitSource::Installed, carrier).greeted().await
 }

@@ -38,14 +38,16 @@ pub async fn start(target: &Container, supplies: &Supplies) -> Result<Agent> {
     };
     tracing::debug!("created the sidecar");
     let (input, output) = engine.attach(&id).await.map_err(failed)?;
+    let toolkit = stored.get(1).map_or(ToolkitSource::Installed, |toolkit| ToolkitSource::Packed(folder(toolkit)));
+    let (reader, carrier) = split_output(output);
+    // A busy engine answers a start long after the agent has begun to wait for us.
+    let agent = Agent::new((reader, input), site, toolkit, carrier);
     engine.api.start_container(&id, None).await.map_err(failed)?;
     // From here on the agent ends with its stream, and the engine removes it.
     planned.removal.dismiss();
     tracing::debug!("started the sidecar");
 
-    let toolkit = stored.get(1).map_or(ToolkitSource::Installed, |toolkit| ToolkitSource::Packed(folder(toolkit)));
-    let (reader, carrier) = split_output(output);
-    Agent::greet((reader, input), site, toolkit, carrier).await
+    agent.greeted().await
 }
 
 fn folder(stored: &Stored) -> String {

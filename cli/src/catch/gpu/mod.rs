@@ -117,7 +117,7 @@ impl Catcher<'_> {
         let (mut agent, mut signals) = (instance.start_agent(&self.supplies).await?, Signals::new()?);
         self.request(&agent, Trigger::Held(held.into()), None);
         let outcome = Follower::new(self, &mut agent, instance.name(), None).run(&mut signals).await;
-        agent.close().await;
+        drop(agent);
         outcome.problem.map_or(Ok(()), Err)
     }
 }
