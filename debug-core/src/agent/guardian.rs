@@ -1,7 +1,7 @@
 //! The agent runs as the child of a small guardian, so that no single signal takes away all who answer for the target.
 //!
-//! If the agent is killed, gdb is told to detach, but its held system calls and its terminal would die with the agent.
-//! The guardian keeps them alive until it has. If the guardian is killed, the engine is about to kill the whole
+//! If the agent is killed, gdb's held system calls and its terminal would die with it. The guardian keeps them alive,
+//! and has gdb detach. If the guardian is killed, the engine is about to kill the whole
 //! sidecar, and the agent uses the moment that is left.
 
 use std::fs::File;
@@ -54,9 +54,14 @@ impl Guardian {
         std::process::exit(status)
     }
 
-    /// Leaves a debugger's seccomp listener, its journal and its outputs with the guardian. They wait in the socket, unread.
-    pub fn entrust(&self, listener: BorrowedFd, journal: &File, outputs: &[BorrowedFd]) -> nix::Result<()> {
-        self.send(NO_PROGRAM, &[&[listener, journal.as_fd()], outputs].concat())
+    /// Leaves a debugger's seccomp listener, journal, gate and outputs with the guardian. They wait in the socket.
+    pub fn entrust(
+        &self,
+        listener: BorrowedFd,
+        [journal, gate]: [&File; 2],
+        outputs: &[BorrowedFd],
+    ) -> nix::Result<()> {
+        self.send(NO_PROGRAM, &[&[listener, journal.as_fd(), gate.as_fd()], outputs].concat())
     }
 
     /// The same for the gdbserver of `program`, with its input and a file of what it must be told in the end.
@@ -107,11 +112,12 @@ fn see_debugger_out(socket: &UnixStream, may_be_alive: bool) {
     let (program, entrusted) = if may_be_alive { receive(socket).unwrap_or_default() } else { Default::default() };
     let mut entrusted = entrusted.into_iter();
     let Some((first, file)) = entrusted.next().zip(entrusted.next().map(File::from)) else { return };
+    let gate = (program == NO_PROGRAM).then(|| entrusted.next().map(File::from)).flatten();
     for output in entrusted {
         std::thread::spawn(move || io::copy(&mut File::from(output), &mut io::sink()));
     }
-    let _continued = if program == NO_PROGRAM {
-        take_over(first.into(), file, DETACH_PATIENCE);
+    let _continued = if let Some(gate) = gate {
+        take_over(first.into(), file, &gate, DETACH_PATIENCE);
         None
     } else {
         Some(serve::dismiss_orphan(program, first.into(), file))

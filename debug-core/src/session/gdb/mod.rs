@@ -17,8 +17,6 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use procfs::process::Stat;
 
 use self::console::Streams;
 pub use self::relay::Relay;
@@ -30,7 +28,6 @@ use super::rescue::{self, Journal};
 use super::supervisor::Happening;
 use super::watch::Watch;
 use crate::protocol::{Console, SessionEvent};
-use crate::target;
 use crate::{Context, Result};
 
 pub struct Debugger {
@@ -56,7 +53,7 @@ impl Debugger {
         let journal = Arc::new(Journal::new().context("cannot make a temporary file")?);
         let watch = Watch { session: session.clone(), files, relay: relay.clone(), journal: journal.clone() };
         session.client.event(SessionEvent::Started);
-        let child = spawn::spawn(session, &toolkit, &script.arguments, theirs, watch)?;
+        let child = spawn::spawn(session, &toolkit, &script, theirs, watch)?;
 
         let exited = happenings.clone();
         let tell = move |status| drop(exited.send(Happening::Exited(status)));
@@ -68,19 +65,12 @@ impl Debugger {
         if gate == Gate::Quit {
             self.relay.set_quitting();
         }
-        self.script.set_gate(gate);
+        gate.write_to(&self.script.gate);
     }
 
-    /// Stops the target with a signal that it cannot block and that gdb swallows. False if it was not running.
+    /// False if the target was not running.
     pub fn interrupt(&self) -> bool {
-        let process = &self.session.process;
-        let is_running = |tid: &i32| {
-            let stat = target::parse_proc::<Stat>(format!("/proc/{}/task/{tid}/stat", process.pid));
-            stat.is_ok_and(|stat| !"tTZX".contains(stat.state))
-        };
-        process.status().is_ok_and(|status| status.tracerpid == self.child.pid.as_raw())
-            && target::threads(process.pid).iter().any(is_running)
-            && kill(Pid::from_raw(process.pid), Signal::SIGSTOP).is_ok()
+        rescue::interrupt(self.child.pid, self.session.process.pid)
     }
 
     pub fn resume_without_breakpoints(&self) {

@@ -7,9 +7,12 @@ use std::process::Command;
 use std::sync::mpsc;
 
 use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use super::console::DebuggerStreams;
+use super::script::Script;
 use super::toolkit::Toolkit;
 use crate::protocol::Console;
 use crate::seccomp::Listener;
@@ -23,26 +26,31 @@ pub const OBSERVER: RawFd = 101;
 
 pub struct Child {
     pub pid: Pid,
-    /// The thread that started gdb ends when this is dropped, and gdb is then sent SIGTERM.
+    /// The thread that started gdb ends when this is dropped, which to gdb is the death of its parent.
     _parent: mpsc::Sender<()>,
 }
 
 pub fn spawn(
     session: &Session,
     toolkit: &Toolkit,
-    arguments: &[String],
+    script: &Script,
     streams: DebuggerStreams,
     mut watch: Watch,
 ) -> Result<Child> {
     let mut command = command(session, toolkit, streams).context("cannot prepare the debugger")?;
-    command.args(arguments);
+    command.args(&script.arguments);
+    let gate = script.gate.clone();
     let rules = watch::rules(session.view);
 
     // A filter binds the thread that installs it and all that this starts, so the watch needs a thread made before.
     let (hand_over, listener) = mpsc::channel::<Listener>();
     std::thread::spawn(move || {
         let listener = listener.recv().ok()?;
-        let _ = watch.session.client.guardian().entrust(listener.as_fd(), &watch.journal.copy, &watch.relay.streams());
+        let _ = watch.session.client.guardian().entrust(
+            listener.as_fd(),
+            [&watch.journal.copy, &gate],
+            &watch.relay.streams(),
+        );
         listener.serve(|call| watch.answer(call));
         Some(())
     });
@@ -85,6 +93,8 @@ fn command(session: &Session, toolkit: &Toolkit, streams: DebuggerStreams) -> st
             // SAFETY: takes no pointer.
             Errno::result(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) })?;
         }
+        // The guardian ends a gdb whose agent has died. This restarts a held call that the agent had taken up.
+        prctl::set_pdeathsig(Signal::SIGCHLD)?;
         // SAFETY: takes no pointer, and nothing else in this process uses that number.
         Ok(Errno::result(unsafe { libc::dup2(observer.as_raw_fd(), OBSERVER) }).map(drop)?)
     };

@@ -17,11 +17,14 @@ use procfs::process::Status;
 use serde::{Deserialize, Serialize};
 
 pub use self::journal::{BREAKPOINT, Journal};
-pub use self::stop::Continued;
+pub use self::stop::{Continued, interrupt};
 use self::stop::{Waker, is_stopping};
+use super::gdb::Gate;
 use crate::agent::Client;
 use crate::seccomp::{Listener, Reply};
 use crate::target::{self, Tracee};
+
+const TIME_TO_STOP: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Parties {
@@ -50,28 +53,29 @@ pub fn oversee(
     });
 }
 
-/// For the guardian: takes the place of a dead agent, from the copy of its journal, while gdb answers its SIGTERM.
-///
-/// That signal can cut gdb short in the middle of a step, and it then exits without detaching.
-pub fn take_over(listener: Listener, copy: File, patience: Duration) {
-    let (journal, parties) = Journal::inherit(copy);
-    let journal = Arc::new(journal);
-    let following = journal.clone();
+/// For the guardian: takes the place of a dead agent, from the copy of its journal, and has gdb detach.
+pub fn take_over(listener: Listener, copy: File, gate: &File, patience: Duration) {
+    // A gdb that has only just started ends without its listener.
+    let (journal, Some(parties)) = Journal::inherit(copy) else { return };
+    let (journal, debugger) = (Arc::new(journal), Pid::from_raw(parties.debugger));
+    let (following, watched, (done, ended)) = (journal.clone(), journal.clone(), mpsc::channel::<()>());
+    std::thread::spawn(move || drop((wait(parties, &watched), done)));
     std::thread::spawn(move || {
         listener.serve(|call| {
             following.follow(call);
             Reply::Proceed
         })
     });
-    let Some(parties) = parties else { return };
     let _continued = parties.was_running.then(|| Continued::in_any_case(parties.target));
-    let (done, ended) = mpsc::channel::<()>();
-    let watched = journal.clone();
-    std::thread::spawn(move || drop((wait(parties, &watched), done)));
-    if ended.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
-        let _ = kill(Pid::from_raw(parties.debugger), Signal::SIGKILL);
-        let _ = ended.recv_timeout(patience);
+    // SIGTERM can cut gdb short in the middle of a step, so the program is stopped first, and no command follows.
+    Gate::Quit.write_to(gate);
+    interrupt(debugger, parties.target);
+    for (time, signal) in [(TIME_TO_STOP, Signal::SIGTERM), (patience, Signal::SIGKILL)] {
+        if ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout) {
+            let _ = kill(debugger, signal);
+        }
     }
+    let _ = ended.recv_timeout(patience);
     journal.restore_code();
 }
 

@@ -1,4 +1,4 @@
-//! Ends the stops that a session causes, and no other.
+//! The stops that a session causes. It ends those, and no other.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -6,10 +6,21 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use procfs::process::Status;
+use procfs::process::{Stat, Status};
 
 use crate::protocol::Start;
 use crate::target::{self, Process};
+
+/// Stops a debugger's target with a signal that it cannot block and that gdb swallows. False if it was not running.
+pub fn interrupt(debugger: Pid, pid: i32) -> bool {
+    let is_running = |tid: &i32| {
+        let stat = target::parse_proc::<Stat>(format!("/proc/{pid}/task/{tid}/stat"));
+        stat.is_ok_and(|stat| !"tTZX".contains(stat.state))
+    };
+    target::parse_proc::<Status>(format!("/proc/{pid}/status")).is_ok_and(|it| it.tracerpid == debugger.as_raw())
+        && target::threads(pid).iter().any(is_running)
+        && kill(Pid::from_raw(pid), Signal::SIGSTOP).is_ok()
+}
 
 /// Has the kernel send a process SIGCONT when this is dropped, or when we are killed before that.
 ///

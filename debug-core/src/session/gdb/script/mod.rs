@@ -9,6 +9,7 @@ mod steps;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 pub use self::marker::Marker;
 pub use self::steps::Step;
@@ -28,7 +29,7 @@ pub enum Gate {
 pub struct Script {
     pub arguments: Vec<String>,
     pub steps: Vec<Step>,
-    gate: File,
+    pub gate: Arc<File>,
 }
 
 impl Script {
@@ -84,15 +85,17 @@ impl Script {
             .extend(toolkit.folder.iter().map(|folder| format!("--data-directory={}/share/gdb", folder.display())));
         arguments.extend(early.into_iter().flat_map(|command| ["-iex".into(), command]));
         arguments.extend(late.into_iter().flat_map(|command| ["-ex".into(), command]));
-        Ok(Self { arguments, steps, gate })
+        Ok(Self { arguments, steps, gate: gate.into() })
     }
+}
 
-    pub fn set_gate(&self, gate: Gate) {
-        let command = match gate {
-            Gate::StacksOnly => "with language c -- set $_gdbside_late = 1",
-            Gate::Quit => "quit",
+impl Gate {
+    pub fn write_to(self, file: &File) {
+        let command = match self {
+            Self::StacksOnly => "with language c -- set $_gdbside_late = 1",
+            Self::Quit => "quit",
         };
         // One write of a fixed length, so that gdb never reads half of one command and half of another.
-        let _ = self.gate.write_all_at(format!("{command:48}\n").as_bytes(), 0);
+        let _ = file.write_all_at(format!("{command:48}\n").as_bytes(), 0);
     }
 }
