@@ -82,6 +82,9 @@ pub fn prepare(
     let (program, core) =
         (link(format!("{SYSROOT}/{}", record.executable), &name)?, link(record.core.clone(), "core")?);
 
+    // gdb warns of a program that was unpacked a second after its core.
+    let _ = unpacked.open(&record.core).and_then(|core| core.set_modified(std::time::SystemTime::now()));
+
     let sysroot = folder.join(SYSROOT);
     let root = Root::new(&sysroot).context("the bundle has no files")?;
     let module = |path: &str| {
