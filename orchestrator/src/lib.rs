@@ -3,6 +3,7 @@
 //! This crate knows engines and clusters. It knows nothing of ELF or gdb, and prints nothing.
 
 mod agent;
+mod cache;
 mod compose;
 mod docker;
 pub mod janitor;
@@ -22,11 +23,11 @@ use debug_core::Result;
 use debug_core::protocol::Ending;
 
 pub use self::agent::Agent;
+pub use self::cache::cache_folder;
 pub use self::compose::{Defaults, defaults};
 pub use self::docker::{Build, BuiltImage, Engine, Leftover};
 pub use self::launch::{ContainerOptions, FILES_FOLDER, Launch, Pull, Subject};
 pub use self::local::this_process;
-pub use self::pack::cache_folder;
 pub use self::places::Places;
 pub use self::progress::{Meter, Progress};
 pub use self::runtime::{Held, Instance, Program, Runtime, Supplies, Toolkit};

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
 use crate::Progress;
+use crate::cache::{cache_folder, memo, remember};
 
 const PIECE_BYTES: usize = 256 << 10;
 
@@ -111,27 +112,8 @@ impl Compression {
     }
 }
 
-/// Where names are remembered, and compressed payloads kept.
-pub fn cache_folder() -> Option<PathBuf> {
-    Some(dirs::cache_dir()?.join("gdbside/packs"))
-}
-
 fn name_memo(payload: &dyn Payload) -> Option<PathBuf> {
     memo(payload.name(), &payload.fingerprint().ok()?)
-}
-
-/// The file that remembers an answer of this kind for `key`.
-pub fn memo(kind: &str, key: &str) -> Option<PathBuf> {
-    Some(cache_folder()?.join(format!("{kind}-{}", hex::encode(&Sha256::digest(key)[..16]))))
-}
-
-pub fn remember(memo: &Path, answer: impl AsRef<[u8]>) -> io::Result<()> {
-    let folder = memo.parent().expect("a memo is in the cache folder");
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(answer.as_ref())?;
-    file.persist(memo)?;
-    Ok(())
 }
 
 fn write_tar(manifest: &Manifest, folder: &Path, destination: impl Write) -> io::Result<()> {

@@ -15,10 +15,8 @@ use super::identity::{Identity, Need};
 use crate::elf;
 use crate::protocol::{Check, Fix};
 use crate::root::Root;
-use crate::target::{Process, parse_proc};
+use crate::target::{LIBRARY_FOLDERS, Process, parse_proc};
 
-const LIBRARY_FOLDERS: [&str; 6] =
-    ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/lib64", "/usr/local/lib"];
 const MAX_CACHE_BYTES: u64 = 4 << 20;
 /// What `stat` shows for an id that has no number in our user namespace.
 const OVERFLOW_ID: u32 = 65534;

@@ -18,8 +18,7 @@ impl Powers {
     pub fn least(site: &Site, process: &Process, status: &Status) -> Result<Self, Refusal> {
         let own = Capabilities::own();
         // What a process may do inside a user namespace of its own, it may not do in ours.
-        let users = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/user")).ok();
-        let is_peer = users("self") == users(&process.pid.to_string());
+        let is_peer = target::is_in_our_namespace(process.pid, "user");
         let targets = if is_peer { Capabilities::of(status) } else { Capabilities::NONE };
         // Root owns the memory of a process that has changed its user.
         let memory = std::fs::metadata(format!("/proc/{}/mem", process.pid));

@@ -6,8 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Session;
-
-const LIBRARY_FOLDERS: [&str; 4] = ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+use crate::target::LIBRARY_FOLDERS;
 
 pub enum ThreadDb {
     /// The target's, in this folder of its root.

@@ -81,9 +81,8 @@ impl Watch {
 
     fn interrupt(&self, call: &Call) -> Reply {
         let pid = call.argument(0) as i32;
-        let status = target::parse_proc::<procfs::process::Status>(format!("/proc/{pid}/status"));
         // A `shell kill -INT` means what it says.
-        if !status.is_ok_and(|status| status.tracerpid == call.tid()) {
+        if !target::is_traced_by(pid, call.tid()) {
             return Reply::Proceed;
         }
         Reply::Instead(Box::new(move || _ = kill(Pid::from_raw(pid), Signal::SIGSTOP)))

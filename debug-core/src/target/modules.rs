@@ -10,6 +10,10 @@ use super::Mapping;
 use crate::elf::{BuildId, Summary};
 use crate::root::Root;
 
+/// Where distributions keep their libraries.
+pub const LIBRARY_FOLDERS: [&str; 6] =
+    ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib", "/usr/local/lib"];
+
 #[derive(Debug)]
 pub struct Module {
     /// In the process's own root, with symlinks resolved.

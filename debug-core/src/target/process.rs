@@ -148,3 +148,14 @@ pub fn is_fatal_only_untraced(tid: i32, signal: i32) -> bool {
         && parse_proc::<Status>(format!("/proc/{tid}/status"))
             .is_ok_and(|status| own_pid(&status) == 1 && (status.sigcgt | status.sigign) >> (signal - 1) & 1 == 0)
 }
+
+pub fn is_traced_by(tid: i32, tracer: i32) -> bool {
+    parse_proc::<Status>(format!("/proc/{tid}/status")).is_ok_and(|status| status.tracerpid == tracer)
+}
+
+/// `kind` is a name in `/proc/PID/ns`.
+pub fn is_in_our_namespace(pid: i32, kind: &str) -> bool {
+    let [ours, its] =
+        ["self".into(), pid.to_string()].map(|pid| std::fs::read_link(format!("/proc/{pid}/ns/{kind}")).ok());
+    ours == its
+}

@@ -10,17 +10,15 @@ use tokio::time::Instant;
 
 use super::cluster::is_against_policy;
 use super::container::Container;
-use super::pace;
 use super::pod::{Pod, State, items, text};
 use super::powers::Powers;
-use super::survey::{self, Survey, User};
+use super::scout::scout;
+use super::survey::{self, Survey};
 use crate::{Supplies, Toolkit};
 
 const STOCK_IMAGE: &str = "docker.io/library/busybox:1.37";
 /// The variable that marks a carrier, and names its [`Tools`].
 const MARK: &str = "GDBSIDE_CARRIER_TOOLS";
-const SCOUT: &str = "gdbside-scout-";
-const NOBODY: User = User { uid: 65534, gid: 65534 };
 /// A pull may take long. Whatever the kubelet reports as a failure ends the wait at once.
 const START_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -124,13 +122,13 @@ pub async fn add(target: &Container, pod: &Pod, supplies: &Supplies, may_use_tar
     })
 }
 
-async fn patch(target: &Container, spec: &Value, is_dry_run: bool) -> kube::Result<()> {
+pub async fn patch(target: &Container, spec: &Value, is_dry_run: bool) -> kube::Result<()> {
     let query = &[("dryRun", "All")][..is_dry_run.into()];
     let url = target.cluster.url("", &format!("pods/{}/ephemeralcontainers", target.pod), query);
     target.cluster.send(Method::PATCH, &url, Some(&json!({"spec": {"ephemeralContainers": [spec]}}))).await.map(drop)
 }
 
-fn refused(target: &Container, error: kube::Error) -> Problem {
+pub fn refused(target: &Container, error: kube::Error) -> Problem {
     let is_policy = is_against_policy(&error);
     let problem = target.cluster.problem(format!("cannot add a debug container to pod `{}`", target.pod), error);
     match is_policy {
@@ -138,38 +136,6 @@ fn refused(target: &Container, error: kube::Error) -> Problem {
             problem.hint("the namespace's policy refuses even the least that works; ask its owner for an exception")
         }
         false => problem,
-    }
-}
-
-/// Only the target's own user may trace it, and the pod does not say who that is. Anyone may read it in `/proc`.
-async fn scout(target: &Container, pod: &Pod, image: &str) -> Result<User> {
-    let scouts =
-        items(&pod.spec()["ephemeralContainers"]).filter(|spec| spec["targetContainerName"] == *target.container);
-    let mut scouts = scouts.map(|spec| text(&spec["name"])).filter(|name| name.starts_with(SCOUT));
-    if let Some(user) = scouts.find_map(|name| survey::read(pod.last_words(name)).user) {
-        return Ok(user);
-    }
-    let name = format!("{SCOUT}{}", &crate::random_word()[..6]);
-    // In a command, Kubernetes reads `$$` as `$`, and leaves what else this script holds.
-    let spec = json!({
-        "name": name,
-        "image": image,
-        "targetContainerName": target.container,
-        "command": ["sh", "-c", survey::scout_script(pod.container_id(&target.container))],
-        "securityContext": Powers::SameUser.context(pod, &target.container, Some(NOBODY)),
-    });
-    patch(target, &spec, false).await.map_err(|error| refused(target, error))?;
-    let since = Instant::now();
-    loop {
-        pace::pause(since).await;
-        let pod = target.cluster.pod(&target.pod).await?;
-        if matches!(pod.state(&name), State::Ended(_)) {
-            return survey::read(pod.last_words(&name)).user.ok_or_else(|| {
-                Problem::new(format!("cannot learn which user runs in pod `{}`", target.pod))
-                    .hint("set `runAsUser` and `runAsGroup` in its security context")
-            });
-        }
-        check_starting(&pod, &name).and(check_patience(since, &name))?;
     }
 }
 

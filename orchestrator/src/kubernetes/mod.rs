@@ -12,6 +12,7 @@ mod lodging;
 mod pace;
 mod pod;
 mod powers;
+mod scout;
 mod stream;
 mod survey;
 mod upload;

@@ -13,7 +13,7 @@ use crate::agent::Client;
 use crate::elf;
 use crate::gpu::{SetUp, Survey, Viewpoint};
 use crate::protocol::{Placement, Question, SessionRequest, Site, Start, Vendor, Wish};
-use crate::target::Process;
+use crate::target::{self, Process};
 use crate::toolkit::{Installation, Supplied};
 use crate::{Problem, Result};
 
@@ -85,11 +85,10 @@ fn only_cpu(reason: String) -> Choice {
 
 /// Whether the debugger can run where the GPU's driver needs it to.
 fn reachable(session: &Session, vendor: Vendor) -> Result<Vendor, String> {
-    let pids = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
     let name = vendor.debugger();
     if matches!(session.view, View::Mirror { .. }) && session.site.placement != Placement::Host {
         Err(format!("{name} has to run among the target's files, which this sidecar cannot safely do"))
-    } else if vendor == Vendor::Nvidia && pids("self") != pids(&session.process.pid.to_string()) {
+    } else if vendor == Vendor::Nvidia && !target::is_in_our_namespace(session.process.pid, "pid") {
         Err(format!("{name} has to run in the program's pid namespace; name its container, not its pid"))
     } else {
         Ok(vendor)

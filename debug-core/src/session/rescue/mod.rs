@@ -13,7 +13,6 @@ use std::time::Duration;
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use procfs::process::Status;
 use serde::{Deserialize, Serialize};
 
 pub use self::journal::{BREAKPOINT, Journal};
@@ -89,7 +88,8 @@ fn wait(Parties { debugger, target, was_running }: Parties, journal: &Journal) -
         let tracee = Tracee::wait(debugger).ok()?;
         if tracee.event() == Some(libc::PTRACE_EVENT_EXIT) {
             journal.restore_code();
-            held = threads_held_by(gdb, target);
+            held = target::threads(target);
+            held.retain(|&tid| target::is_traced_by(tid, debugger));
             _waker = (was_running && !held.is_empty()).then(|| Waker::arm(target));
             // No thread may run on from the middle of an instruction, or in a single step.
             for &tid in &held {
@@ -114,12 +114,4 @@ fn wait(Parties { debugger, target, was_running }: Parties, journal: &Journal) -
             _ => tracee.resume(),
         }
     }
-}
-
-fn threads_held_by(debugger: Pid, pid: i32) -> Vec<i32> {
-    let is_held = |tid: &i32| {
-        let status = target::parse_proc::<Status>(format!("/proc/{pid}/task/{tid}/status"));
-        status.is_ok_and(|status| status.tracerpid == debugger.as_raw())
-    };
-    target::threads(pid).into_iter().filter(is_held).collect()
 }

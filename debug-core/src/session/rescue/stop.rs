@@ -17,7 +17,7 @@ pub fn interrupt(debugger: Pid, pid: i32) -> bool {
         let stat = target::parse_proc::<Stat>(format!("/proc/{pid}/task/{tid}/stat"));
         stat.is_ok_and(|stat| !"tTZX".contains(stat.state))
     };
-    target::parse_proc::<Status>(format!("/proc/{pid}/status")).is_ok_and(|it| it.tracerpid == debugger.as_raw())
+    target::is_traced_by(pid, debugger.as_raw())
         && target::threads(pid).iter().any(is_running)
         && kill(Pid::from_raw(pid), Signal::SIGSTOP).is_ok()
 }

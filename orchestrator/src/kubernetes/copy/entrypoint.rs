@@ -12,7 +12,7 @@ use super::Copy;
 use super::spec::{self, HOLDER_VOLUME, literal};
 use crate::kubernetes::Cluster;
 use crate::kubernetes::pod::{Pod, State, items, text};
-use crate::{Launch, pack};
+use crate::{Launch, cache};
 
 /// Stands for the container's own `args`, which take the place of the image's command.
 const PLACEHOLDER: &str = "gdbside-arguments";
@@ -38,12 +38,12 @@ pub async fn command_line(
         return Ok((entrypoint, arguments));
     }
     let image = text(&original.status(container)["imageID"]);
-    let memo = pack::memo("entrypoint", &format!("{image} {}", arguments.is_empty())).filter(|_| !image.is_empty());
+    let memo = cache::memo("entrypoint", &format!("{image} {}", arguments.is_empty())).filter(|_| !image.is_empty());
     let report = match memo.as_ref().and_then(|memo| std::fs::read_to_string(memo).ok()) {
         Some(report) => report,
         None => ask_node(cluster, original, container, metadata).await?,
     };
-    let _ = memo.map(|memo| pack::remember(&memo, &report));
+    let _ = memo.map(|memo| cache::remember(&memo, &report));
     Ok((report.split_terminator('\0').filter(|&word| word != PLACEHOLDER).map(literal).collect(), arguments))
 }
 
